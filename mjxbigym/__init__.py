@@ -1,0 +1,1 @@
+"""The BiGym 2.0 humanoid household benchmark, batched in JAX and MJX."""

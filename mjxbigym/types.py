@@ -1,0 +1,68 @@
+"""What passes between the environment, the replay and the agents.
+
+Shapes use N for environments, B for samples, A for the action size (20 or 21), D for the state size (50 or 56),
+F for stacked frames and T for the length of an action sequence.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+Tree = TypeVar("Tree")
+Params = Any  # a pytree of arrays
+Metrics = Mapping[str, jax.Array]
+
+
+class Observation(struct.PyTreeNode):
+    """All that a learned policy may see. Stacked frames are joined along the last axis, oldest first."""
+
+    rgb: jax.Array  # uint8 [N, camera, 84, 84, 3], or [..., 3F] when stacked
+    state: jax.Array  # float32 [N, D], or [N, F * D] when stacked
+
+
+class Transition(struct.PyTreeNode):
+    """One control step of N environments: the action, and what it led to."""
+
+    action: jax.Array  # float32 [N, A] in [-1, 1], as executed
+    observation: Observation  # after the action; the true final observation when the episode ends
+    reward: jax.Array  # float32 [N]
+    terminated: jax.Array  # bool [N]: the episode ended and nothing follows it
+    truncated: jax.Array  # bool [N]: the time limit ended it, so its value still bootstraps
+
+
+class Batch(struct.PyTreeNode):
+    """Samples for one update, stacked, standardised and augmented."""
+
+    observation: Observation
+    action: jax.Array  # float32 [B, T, A], taken from `observation` onwards
+    reward: jax.Array  # float32 [B]
+    discount: jax.Array  # float32 [B]; includes gamma, and is 0 after a termination
+    next_observation: Observation
+    demo: jax.Array  # bool [B]: from a demonstration or a successful episode
+
+
+class Scaling(struct.PyTreeNode):
+    """The units in which a policy was trained. It is saved with the weights, so acting needs no demonstrations."""
+
+    state_mean: jax.Array  # float32 [D]
+    state_std: jax.Array  # float32 [D], floored above zero
+    action_low: jax.Array  # float32 [A], the physical value of -1
+    action_high: jax.Array  # float32 [A], the physical value of +1
+
+    @classmethod
+    def fit(cls, states: jax.Array, action_low: jax.Array, action_high: jax.Array) -> Self:
+        """Take the statistics of `states` [rows, D], every row of the demonstrations."""
+        # Upstream divides by std + 1e-8, which explodes an entry that the demonstrations keep constant.
+        return cls(states.mean(0), jnp.maximum(states.std(0), 1e-3), action_low, action_high)
+
+    def standardise(self, state: jax.Array) -> jax.Array:
+        """Z-score unstacked states [..., D]."""
+        return (state - self.state_mean) / self.state_std
+
+
+def select(mask: jax.Array, chosen: Tree, other: Tree) -> Tree:
+    """Rows of `chosen` where `mask` [N] is set and of `other` elsewhere, in every leaf."""
+    return jax.tree.map(lambda a, b: jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)
