@@ -1,6 +1,7 @@
 """Errors that a user can act on."""
 
 import difflib
+import numbers
 from collections.abc import Collection
 
 
@@ -15,3 +16,9 @@ def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
     close = difflib.get_close_matches(str(name).lower(), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise UserError(f"Unknown {kind} {name!r}.{hint} Choose one of: {', '.join(choices)}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a `value` that is not a whole number of at least `least`."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The robot, the props, the physics engines and the cameras."""

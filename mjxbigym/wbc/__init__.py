@@ -1,0 +1,1 @@
+"""The frozen whole-body controller that keeps the robot on its feet."""

@@ -1,0 +1,238 @@
+"""The batched environment: reset, step and observe."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+
+from mjxbigym import actions
+from mjxbigym.errors import UserError, check_count
+from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS, Outcome
+from mjxbigym.sim import joints
+from mjxbigym.sim.engines import MAX_CONTACTS, choose_engine, make_engine
+from mjxbigym.sim.pelvis import has_fallen
+from mjxbigym.sim.physics import Faults, Physics
+from mjxbigym.sim.rendering import Renderer
+from mjxbigym.sim.scene import build_scene
+from mjxbigym.tasks import get_task
+from mjxbigym.tasks.task import Task
+from mjxbigym.types import Observation, select
+from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, ControllerState, control
+from mjxbigym.wbc.weights import Controller, load_controller
+
+_ROAMING_LIMIT = 10.0  # m from the origin
+
+
+class EnvState(struct.PyTreeNode):
+    """Everything about N episodes. Every field has a leading axis of N."""
+
+    physics: Physics
+    controller: ControllerState
+    finger_targets: jax.Array  # float32 [N, 2], m
+    lit: jax.Array  # bool [N, lamps]
+    steps: jax.Array  # int32 [N], since the warm-up
+    held: jax.Array  # int32 [N], steps for which the goal has been met without a break
+    reward: jax.Array  # float32 [N], of the latest step
+    terminated: jax.Array  # bool [N]
+    truncated: jax.Array  # bool [N], by the time limit
+    fell: jax.Array  # bool [N], at any time in the episode
+    unstable: jax.Array  # bool [N]: the simulation diverged, and `physics` is its last sound state
+    overflows: jax.Array  # int32 [N], steps on which a contact buffer was full, warm-up included
+
+    @property
+    def qpos(self) -> jax.Array:
+        """[N, nq], in upstream's joint order."""
+        return self.physics.qpos
+
+    @property
+    def done(self) -> jax.Array:
+        return self.terminated | self.truncated
+
+    @property
+    def outcome(self) -> jax.Array:
+        """An `Outcome` for each episode. A robot that fell can still earn the reward, but not a success."""
+        labels = {
+            Outcome.RUNNING: ~self.done,
+            Outcome.FELL: self.fell,
+            Outcome.SUCCESS: self.held >= HOLD_STEPS,
+            Outcome.PHYSICS_ERROR: self.unstable,
+            Outcome.TIMEOUT: self.truncated,
+        }
+        return jnp.select(list(labels.values()), [int(label) for label in labels], int(Outcome.TERMINATED))
+
+
+class Env:
+    """`num_envs` copies of a task. It holds settings only; all that changes is in `EnvState`."""
+
+    def __init__(self, task: Task, num_envs: int, engine: str, wbc: Controller, physics: str, max_contacts: int):
+        check_count("num_envs", num_envs)
+        check_count("max_contacts", max_contacts)
+        self.task, self.num_envs, self.wbc, self.physics, self.max_contacts = task, num_envs, wbc, physics, max_contacts
+        self.model = build_scene(task.props, physics)
+        self.engine_name, self.engine_reason = choose_engine(engine, physics)
+        self.engine = make_engine(self.engine_name, self.model, max_contacts)
+        self.renderer = Renderer(self.model)
+
+        self.action_low, self.action_high = map(jnp.asarray, actions.action_ranges(task.torso_pitch))
+        self.action_size = len(self.action_low)
+        self._observed = np.r_[joints.WAIST[: 3 * task.torso_pitch], joints.ARMS_AND_FINGERS, joints.PELVIS_POSE]
+        self.state_size = 2 * len(self._observed) + len(joints.SIDES) + len(joints.PELVIS_POSE)
+
+        self._goal_met = jax.vmap(task.goal(self.model))
+        self._lamps = [(self.model.geom(lamp.geom).id, jax.vmap(lamp.goal(self.model))) for lamp in task.lamps]
+        pinned = [self.model.joint(name) for name in task.pinned]
+        self._pinned_qpos = np.array([joint.qposadr[0] for joint in pinned], int)
+        self._pinned_qvel = np.array([joint.dofadr[0] for joint in pinned], int)
+        # Compiled here, so that a plain Python loop over the public methods is fast too.
+        self._compiled_warm_up, self._compiled_step = jax.jit(self._warm_up), jax.jit(self._step)
+        self._compiled_observe = jax.jit(self._observe)
+
+    def reset(self, seeds: Iterable[int]) -> EnvState:
+        """Lay out one episode per seed, as upstream does, and run the warm-up. Layouts are drawn on the host."""
+        seeds = list(seeds)
+        if len(seeds) != self.num_envs:
+            raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seeds)}.")
+        qpos, mocap_pos = (jnp.asarray(np.stack(part), jnp.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
+        return self._compiled_warm_up(qpos, mocap_pos)
+
+    def step(self, state: EnvState, action: ArrayLike) -> EnvState:
+        """Advance by 20 ms under `action` [N, A], clipped to [-1, 1]. A finished episode stays as it ended.
+
+        A non-finite action is refused. Under `jit`, where nothing can be raised, it ends its episode as a physics error.
+        """
+        action = jnp.asarray(action, jnp.float32)
+        if action.shape != (len(state.steps), self.action_size):
+            raise UserError(
+                f"{self.task.name} takes actions of shape (num_envs, {self.action_size}) = "
+                f"{(len(state.steps), self.action_size)}, not {action.shape}."
+            )
+        if not isinstance(action, jax.core.Tracer) and not np.isfinite(action).all():
+            env, slot = np.argwhere(~np.isfinite(action))[0]
+            raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {action[env, slot]}.")
+        return self._compiled_step(state, action)
+
+    def observe(self, state: EnvState) -> Observation:
+        """The three cameras and the proprioception of `state`."""
+        return self._compiled_observe(state.physics, state.lit)
+
+    def normalize_action(self, physical: ArrayLike) -> jax.Array:
+        """Map physical actions [..., A] to the policy's, in which the demonstrations' ranges are [-1, 1]."""
+        return actions.normalize(self._as_actions(physical), self.action_low, self.action_high)
+
+    def denormalize_action(self, action: ArrayLike) -> jax.Array:
+        return actions.denormalize(self._as_actions(action), self.action_low, self.action_high)
+
+    def proprioception(self, qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+        """Upstream's state vector [N, D]. The pelvis pose is in it twice."""
+        parts = qpos[:, self._observed], qvel[:, self._observed], actions.gripper_state(qpos), qpos[:, joints.PELVIS_POSE]
+        return jnp.concatenate(parts, axis=1)
+
+    def colours(self, lit: jax.Array) -> jax.Array:
+        """Of every geom, [N, ngeom, 3]."""
+        colours = jnp.broadcast_to(self.model.geom_rgba[:, :3], (len(lit), self.model.ngeom, 3))
+        for (geom, _), lamp, is_lit in zip(self._lamps, self.task.lamps, lit.T, strict=True):
+            colours = colours.at[:, geom].set(jnp.where(is_lit[:, None], np.array(lamp.colour), colours[:, geom]))
+        return colours
+
+    def lay_out(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """`qpos` and `mocap_pos` before the warm-up."""
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+            raise UserError(f"A seed is a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+        layout, model = self.task.layout(np.random.RandomState(seed)), self.model
+        qpos, mocap_pos = model.qpos0.copy(), model.body_pos[model.body_mocapid >= 0]
+        x, y, yaw = layout.spawn
+        qpos[joints.PELVIS_POSE], qpos[joints.LOWER_BODY] = (x, y, STANDING_HEIGHT, yaw), STANCE
+        for name, value in layout.joints.items():
+            qpos[model.joint(name).qposadr] = value
+        for name, position in layout.positions.items():
+            mocap_pos[model.body(name).mocapid] = position
+        return qpos, mocap_pos
+
+    def _as_actions(self, values: ArrayLike) -> jax.Array:
+        values = jnp.asarray(values, jnp.float32)
+        if values.shape[-1:] != (self.action_size,):
+            raise UserError(f"{self.task.name} has {self.action_size} action slots; got shape {values.shape}.")
+        return values
+
+    def _observe(self, physics: Physics, lit: jax.Array) -> Observation:
+        rgb = self.renderer.robot_views(physics, self.colours(lit))
+        return Observation(rgb, self.proprioception(physics.qpos, physics.qvel))
+
+    def _warm_up(self, qpos: jax.Array, mocap_pos: jax.Array) -> EnvState:
+        size = len(qpos)
+        count, flag = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)
+        state = EnvState(
+            Physics.unplaced(self.model, qpos, jnp.zeros((size, self.model.nv)), mocap_pos),
+            ControllerState.cleared(size),
+            finger_targets=jnp.zeros((size, 2)),
+            lit=jnp.zeros((size, len(self._lamps)), bool),
+            steps=count,
+            held=count,
+            reward=jnp.zeros(size),
+            terminated=flag,
+            truncated=flag,
+            fell=flag,
+            unstable=flag,
+            overflows=count,
+        )
+        standing = jnp.tile(actions.standing_action(self.action_size), (size, 1))
+
+        def settle(_: int, state: EnvState) -> EnvState:
+            state, faults = self._simulate(state, standing, ~state.unstable)
+            physics = state.physics.replace(
+                qpos=state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos]),
+                qvel=state.physics.qvel.at[:, self._pinned_qvel].set(0),
+            )
+            return state.replace(physics=physics, unstable=state.unstable | faults.unstable)
+
+        state = jax.lax.fori_loop(0, WARMUP_STEPS, settle, state)
+        return state.replace(physics=self.engine.place(state.physics), fell=has_fallen(state.qpos))
+
+    def _step(self, state: EnvState, action: jax.Array) -> EnvState:
+        sound = jnp.isfinite(action).all(1) & ~state.unstable
+        moved, faults = self._simulate(state, self.denormalize_action(jnp.clip(action, -1, 1)), sound & ~state.done)
+        unstable = faults.unstable | ~sound
+        moved = select(unstable, state, moved)
+
+        held = jnp.where(self._goal_met(moved.physics) & ~unstable, state.held + 1, 0)
+        rewarded = held >= HOLD_STEPS
+        strayed = jnp.linalg.norm(moved.qpos[:, joints.PELVIS_POSITION], axis=1) > _ROAMING_LIMIT
+        terminated = rewarded | strayed | unstable
+        moved = moved.replace(
+            steps=state.steps + 1,
+            held=held,
+            reward=rewarded.astype(jnp.float32),
+            terminated=terminated,
+            truncated=(state.steps + 1 >= self.task.time_limit) & ~terminated,
+            fell=state.fell | has_fallen(moved.qpos),
+            unstable=unstable,
+        )
+        return select(state.done, state.replace(reward=jnp.zeros_like(state.reward)), moved)
+
+    def _simulate(self, state: EnvState, physical: jax.Array, active: jax.Array) -> tuple[EnvState, Faults]:
+        """Run the controller, the physics and the lamps for one control step."""
+        command = actions.base_command(physical, self.task.torso_pitch)
+        controller, lower_body = control(self.wbc.networks, state.controller, state.qpos, state.physics.qvel, command)
+        fingers = actions.move_fingers(state.finger_targets, physical)
+        physics, faults = self.engine.step(state.physics, actions.servo_targets(lower_body, physical, fingers), active)
+        lit, changeable = state.lit, jnp.ones_like(active)
+        for index, (_, is_met) in enumerate(self._lamps):
+            lit = lit.at[:, index].set(jnp.where(changeable, is_met(physics), lit[:, index]))
+            changeable &= lit[:, index]
+        overflows = state.overflows + faults.overflow
+        return state.replace(physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows), faults
+
+
+def make(
+    task: str,
+    num_envs: int = 1,
+    engine: str = "auto",
+    wbc: str = "auto",
+    physics: str = "fast",
+    max_contacts: int = MAX_CONTACTS,
+) -> Env:
+    """Build a batch of environments for one of `TASKS`. See `docs/environment.md` for the choices."""
+    return Env(get_task(task), num_envs, engine, load_controller(wbc), physics, max_contacts)

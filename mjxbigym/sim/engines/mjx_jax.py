@@ -1,0 +1,56 @@
+"""MJX with the pure JAX backend: the engine for accelerators that Warp does not support."""
+
+import copy
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from mujoco import mjx
+
+from mjxbigym.sim.engines import mjx_data
+from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
+from mjxbigym.sim.physics import Faults, Physics, substeps
+
+
+class JaxEngine:
+    def __init__(self, model: mujoco.MjModel, max_contacts: int):
+        self._substeps = substeps(model)
+        model = copy.copy(model)
+        model.opt.tolerance = max(model.opt.tolerance, 1e-6)  # float32 cannot reach less; Warp does the same
+        self._model = mjx.put_model(model, impl="jax")
+        self._contacts = ContactFinder(model, self._model, max_contacts)
+        self._blank = self._contacts.blank_data()
+
+    def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
+        with jax.default_matmul_precision("highest"):
+            return jax.vmap(self._step_world)(physics, ctrl)
+
+    def place(self, physics: Physics) -> Physics:
+        with jax.default_matmul_precision("highest"):
+            return jax.vmap(lambda world: mjx_data.read(self._model, mjx_data.load(self._blank, world)))(physics)
+
+    def _step_world(self, physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
+        def substep(physics: Physics, _: None) -> tuple[Physics, Faults]:
+            data, overflow = self._integrate(mjx_data.load(self._blank, physics).replace(ctrl=ctrl))
+            moved = physics.replace(qpos=data.qpos, qvel=data.qvel, qacc_warmstart=data.qacc_warmstart)
+            return moved, Faults(mjx_data.diverged(data), overflow)
+
+        physics, faults = jax.lax.scan(substep, physics, length=self._substeps)
+        return mjx_data.read(self._model, mjx_data.load(self._blank, physics)), jax.tree.map(jnp.any, faults)
+
+    def _integrate(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+        """`mjx.step` with our contact finder in place of `mjx.collision`, and no tendons or sensors."""
+        for stage in (mjx.kinematics, mjx.com_pos, mjx.crb, mjx.factor_m):
+            data = stage(self._model, data)
+        data, overflow = self._contacts.collide(data)
+        for stage in (
+            mjx.make_constraint,
+            mjx.transmission,
+            mjx.fwd_velocity,
+            mjx.fwd_actuation,
+            mjx.fwd_acceleration,
+            mjx.solve,
+            mjx.implicit,
+        ):
+            data = stage(self._model, data)
+        return data, overflow

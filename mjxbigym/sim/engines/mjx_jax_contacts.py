@@ -1,0 +1,87 @@
+"""Collision detection for MJX's JAX backend, with a broad phase that says when it ran out of room.
+
+`mjx.collision` either tests every candidate pair, thousands here, or keeps the nearest few by bounding sphere, which
+is useless among large flat panels and drops contacts silently. We cull by oriented box instead, and run MJX's own
+narrow phase on what is left. That takes two of its private names, which is why the MJX version is pinned.
+"""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+from mujoco.mjx._src import collision_driver, constraint
+
+
+class ContactFinder:
+    """Keeps up to `max_contacts` contacts of each condim, from half as many pairs of each combination of shapes."""
+
+    def __init__(self, host_model: mujoco.MjModel, model: mjx.Model, max_contacts: int):
+        self._host_model, self._model = host_model, model
+        self._max_contacts, self._max_pairs = max_contacts, max(max_contacts // 2, 1)
+        self._pairs = collision_driver._contact_groups(model, mjx.make_data(model))
+        self._condims = sorted({key.condim for key in self._pairs})
+
+    def blank_data(self) -> mjx.Data:
+        """Data whose constraint rows are laid out for the contacts that `collide` keeps."""
+        data = mjx.make_data(self._model)
+        dim = np.concatenate([np.full(self._slots(condim), condim) for condim in self._condims])
+        efc_type = constraint.make_efc_type(self._model, dim)
+        address = constraint.make_efc_address(self._model, dim, efc_type)
+        contact = jax.tree.map(lambda field: field[: len(dim)], data._impl.contact).replace(dim=dim, efc_address=address)
+        sized = data._impl.replace(contact=contact, efc_type=efc_type, ncon=len(dim), nefc=len(efc_type))
+        return data.replace(_impl=sized)
+
+    def collide(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+        """Fill in the contacts of one world. Also says whether any had to be left out."""
+        found: dict[int, list[mjx.Contact]] = {condim: [] for condim in self._condims}
+        overflows = []
+        for key, pairs in self._pairs.items():
+            if self._is_culled(key):
+                pairs, overflow = _keep_nearest(pairs, self._box_gap(data, np.asarray(pairs.geom)), self._max_pairs)
+                overflows.append(overflow)
+            narrow_phase = collision_driver._COLLISION_FUNC[key.types]
+            dist, pos, frame = narrow_phase(self._model, data, key, pairs.geom)
+            points = jax.tree.map(lambda field, count=narrow_phase.ncon: jnp.repeat(field, count, axis=0), pairs)
+            found[key.condim].append(points.replace(dist=dist, pos=pos, frame=frame))
+
+        kept = []
+        for condim, groups in found.items():
+            contacts = _concatenate(groups)
+            contacts, overflow = _keep_nearest(contacts, contacts.dist, self._slots(condim))
+            kept.append(contacts)
+            overflows.append(overflow)
+        layout = data._impl.contact
+        contact = _concatenate(kept).replace(dim=layout.dim, efc_address=layout.efc_address)
+        return data.tree_replace({"_impl.contact": contact}), jnp.any(jnp.array(overflows))
+
+    def _is_culled(self, key: collision_driver.FunctionKey) -> bool:
+        return key.types[0] != mjx.GeomType.PLANE and len(self._pairs[key].geom) > self._max_pairs
+
+    def _slots(self, condim: int) -> int:
+        points = sum(
+            collision_driver._COLLISION_FUNC[key.types].ncon * (self._max_pairs if self._is_culled(key) else len(pairs.geom))
+            for key, pairs in self._pairs.items()
+            if key.condim == condim
+        )
+        return min(points, self._max_contacts)
+
+    def _box_gap(self, data: mjx.Data, geoms: np.ndarray) -> jax.Array:
+        """A lower bound on the distance within each pair: the widest gap along a face of their bounding boxes."""
+        local_centre, half = np.split(self._host_model.geom_aabb.astype(np.float32), 2, axis=1)
+        centre = data.geom_xpos + (data.geom_xmat * local_centre[:, None]).sum(2)
+        a, b = geoms.T
+        axes_a, axes_b, offset = data.geom_xmat[a], data.geom_xmat[b], centre[b] - centre[a]
+        cosines = jnp.abs((axes_a[:, :, :, None] * axes_b[:, :, None, :]).sum(1))  # [pair, axis of a, axis of b]
+        along_a = jnp.abs((axes_a * offset[:, :, None]).sum(1)) - half[a] - (cosines * half[b][:, None, :]).sum(2)
+        along_b = jnp.abs((axes_b * offset[:, :, None]).sum(1)) - half[b] - (cosines * half[a][:, :, None]).sum(1)
+        return jnp.maximum(along_a.max(1), along_b.max(1))
+
+
+def _keep_nearest(contacts: mjx.Contact, distance: jax.Array, count: int) -> tuple[mjx.Contact, jax.Array]:
+    _, nearest = jax.lax.top_k(-distance, count)
+    return jax.tree.map(lambda field: field[nearest], contacts), jnp.sum(distance < 0) > count
+
+
+def _concatenate(groups: list[mjx.Contact]) -> mjx.Contact:
+    return jax.tree.map(lambda *fields: jnp.concatenate(fields), *groups)

@@ -1,0 +1,65 @@
+"""A scene: the floor, the robot and a task's props, compiled into one `MjModel`."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from mjxbigym.errors import check_choice
+from mjxbigym.sim.robot import build_robot
+from mjxbigym.sim.shapes import Surface, add_geom
+
+# Time step (s) and no-slip iterations. MJX has no no-slip pass, so only the native engine runs `reference`.
+PHYSICS = {"fast": (0.002, 0), "reference": (0.001, 2)}
+FACING_ROBOT = -math.pi / 2  # the yaw that turns a fixture's front towards the robot
+
+
+@dataclass(frozen=True)
+class Prop:
+    """A prop at its place. Its bodies, joints and geoms are named `<name>/<part>`."""
+
+    name: str
+    build: Callable[[], mujoco.MjSpec]
+    position: tuple[float, float, float] = (0, 0, 0)
+    yaw: float = 0
+
+
+def build_scene(props: Sequence[Prop], physics: str = "fast") -> mujoco.MjModel:
+    """The robot's 39 joints come first in `qpos`, then those of `props` in order."""
+    check_choice("physics", physics, PHYSICS)
+    spec = build_robot()
+    spec.modelname = "mjxbigym"
+    spec.option.timestep, spec.option.noslip_iterations = PHYSICS[physics]
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    spec.option.iterations = 50
+    spec.worldbody.add_light(pos=(0, 0, 3.5), dir=(0, 0, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
+    add_geom(spec.worldbody, Surface(), (0.2, 0.3, 0.4), name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+    for prop in props:
+        part = prop.build()
+        part.option = spec.option
+        frame = spec.worldbody.add_frame(pos=prop.position, euler=(0, 0, prop.yaw))
+        spec.attach(part, prefix=f"{prop.name}/", frame=frame)
+    return spec.compile()
+
+
+def scene_digest(model: mujoco.MjModel) -> str:
+    """A hash of the scene's shapes, masses, joints, servos, contacts, colours and solver settings.
+
+    Values are rounded first, so that the same scene compiled on another processor has the same digest.
+    """
+    fields = (
+        "body_parentid body_pos body_quat body_mass body_ipos body_inertia cam_pos cam_quat cam_fovy "
+        "jnt_type jnt_axis jnt_pos jnt_range dof_damping dof_armature dof_frictionloss "
+        "actuator_gainprm actuator_forcerange exclude_signature geom_bodyid geom_type geom_size geom_pos geom_rgba "
+        "geom_contype geom_conaffinity geom_condim geom_priority geom_friction geom_solref geom_solimp"
+    )
+    options = "timestep noslip_iterations integrator cone impratio iterations"
+    values = [getattr(model, name) for name in fields.split()] + [getattr(model.opt, name) for name in options.split()]
+    flat = np.concatenate([np.ravel(value) for value in values], dtype=np.float64)
+    # The odd scale keeps round decimal figures away from the ties of the rounding.
+    return hashlib.sha256(np.rint(flat * 987_653.137).astype("<i8").tobytes()).hexdigest()[:16]

@@ -1,0 +1,65 @@
+"""NVIDIA's GR00T-WBC weights: finding, checking and reading the two ONNX files."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import jax.numpy as jnp
+import onnx
+import pooch
+import requests
+
+from mjxbigym.cache import cache_folder
+from mjxbigym.errors import UserError
+from mjxbigym.wbc.network import Layers, Network, Networks
+
+URL = (
+    "https://media.githubusercontent.com/media/NVlabs/GR00T-WholeBodyControl/"
+    "021df739f0b36e514399f0030e3a195683a46383/decoupled_wbc/sim2mujoco/resources/robots/g1/policy/"
+)
+SHA256 = {
+    "GR00T-WholeBodyControl-Balance.onnx": "f645da599d4ca3d29ed273c8f4712620bb680d34977469ca3aeabe5bb9631c18",
+    "GR00T-WholeBodyControl-Walk.onnx": "7c82255b6905ffcc4468fa7f8ddcf7b70db168cf1042107ccab887cb6a8e5407",
+}
+
+
+class DownloadError(UserError):
+    """The weights are not on this machine and could not be fetched."""
+
+
+def load_groot() -> Networks:
+    """From `MJXBIGYM_WBC_DIR` if it is set, and otherwise from the cache, downloading them on first use."""
+    folder = os.environ.get("MJXBIGYM_WBC_DIR")
+    return Networks(*(_read(Path(folder).expanduser() / name if folder else _fetch(name)) for name in SHA256))
+
+
+def _fetch(name: str) -> Path:
+    path = cache_folder() / "wbc" / name
+    if not path.exists():
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            pooch.retrieve(URL + name, SHA256[name], name, path.parent, downloader=pooch.HTTPDownloader(timeout=10))
+        except (requests.RequestException, ValueError) as error:  # pooch raises ValueError on a wrong hash
+            raise DownloadError(
+                f"Could not download NVIDIA's controller from {URL}{name} ({type(error).__name__}). "
+                f"Put {' and '.join(SHA256)} in a folder and set MJXBIGYM_WBC_DIR to it, or use wbc=builtin."
+            ) from error
+    return path
+
+
+def _read(path: Path) -> Network:
+    if not path.is_file():
+        raise UserError(f"{path} is missing. Point MJXBIGYM_WBC_DIR at a folder with {' and '.join(SHA256)}.")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != SHA256[path.name]:
+        raise UserError(
+            f"{path} is corrupt, or is not the file that BiGym 2.0 uses: its SHA-256 differs. "
+            f"Replace it with {URL}{path.name}, or use wbc=builtin."
+        )
+    arrays = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load_from_string(content).graph.initializer}
+
+    def layers(part: str, depth: int) -> Layers:
+        names = [f"{part}.{2 * index}" for index in range(depth)]
+        return tuple((jnp.asarray(arrays[f"{name}.weight"].T), jnp.asarray(arrays[f"{name}.bias"])) for name in names)
+
+    return Network(layers("estimator", 3), layers("actor", 4))
