@@ -1,6 +1,7 @@
 """The batched environment: reset, step and observe."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS, Outcome
 from mjxbigym.sim import joints
 from mjxbigym.sim.engines import MAX_CONTACTS, choose_engine, make_engine
 from mjxbigym.sim.pelvis import has_fallen
-from mjxbigym.sim.physics import Faults, Physics
+from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import Renderer
 from mjxbigym.sim.scene import build_scene
 from mjxbigym.tasks import get_task
@@ -41,6 +42,26 @@ class EnvState(struct.PyTreeNode):
     fell: jax.Array  # bool [N], at any time in the episode
     unstable: jax.Array  # bool [N]: the simulation diverged, and `physics` is its last sound state
     overflows: jax.Array  # int32 [N], steps on which a contact buffer was full, warm-up included
+
+    @classmethod
+    def start(cls, physics: Physics, lamps: int) -> Self:
+        """Episodes at `physics`, with a cleared controller and nothing counted."""
+        size = len(physics.qpos)
+        count, flag = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)
+        return cls(
+            physics,
+            ControllerState.cleared(size),
+            finger_targets=jnp.zeros((size, len(joints.SIDES))),
+            lit=jnp.zeros((size, lamps), bool),
+            steps=count,
+            held=count,
+            reward=jnp.zeros(size),
+            terminated=flag,
+            truncated=flag,
+            fell=flag,
+            unstable=flag,
+            overflows=count,
+        )
 
     @property
     def qpos(self) -> jax.Array:
@@ -86,9 +107,12 @@ class Env:
         pinned = [self.model.joint(name) for name in task.pinned]
         self._pinned_qpos = np.array([joint.qposadr[0] for joint in pinned], int)
         self._pinned_qvel = np.array([joint.dofadr[0] for joint in pinned], int)
-        # Compiled here, so that a plain Python loop over the public methods is fast too.
-        self._compiled_warm_up, self._compiled_step = jax.jit(self._warm_up), jax.jit(self._step)
-        self._compiled_observe = jax.jit(self._observe)
+        # Compiled in parts: a plain Python loop is then fast too, and `reset` and `step` share the physics, which
+        # takes MJX most of a minute to compile.
+        self._simulate, self._judge = jax.jit(self._run_control_step), jax.jit(self._apply_rules)
+        self._pin, self._place = jax.jit(self._hold_pinned_joints), jax.jit(self.engine.place)
+        self._observe = jax.jit(self._draw_and_sense)
+        self._to_physical = jax.jit(lambda a: self.denormalize_action(jnp.where(jnp.isinf(a), a, jnp.clip(a, -1, 1))))
 
     def reset(self, seeds: Iterable[int]) -> EnvState:
         """Lay out one episode per seed, as upstream does, and run the warm-up. Layouts are drawn on the host."""
@@ -96,7 +120,12 @@ class Env:
         if len(seeds) != self.num_envs:
             raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seeds)}.")
         qpos, mocap_pos = (jnp.asarray(np.stack(part), jnp.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
-        return self._compiled_warm_up(qpos, mocap_pos)
+        physics = Physics.unplaced(self.model, qpos, jnp.zeros((self.num_envs, self.model.nv)), mocap_pos)
+        state = EnvState.start(physics, len(self._lamps))
+        standing = jnp.tile(actions.standing_action(self.action_size), (self.num_envs, 1))
+        for _ in range(WARMUP_STEPS):
+            state = self._pin(self._simulate(state, standing), qpos)
+        return state.replace(physics=self._place(state.physics), fell=has_fallen(state.qpos))
 
     def step(self, state: EnvState, action: ArrayLike) -> EnvState:
         """Advance by 20 ms under `action` [N, A], clipped to [-1, 1]. A finished episode stays as it ended.
@@ -112,11 +141,16 @@ class Env:
         if not isinstance(action, jax.core.Tracer) and not np.isfinite(action).all():
             env, slot = np.argwhere(~np.isfinite(action))[0]
             raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {action[env, slot]}.")
-        return self._compiled_step(state, action)
+        return self._judge(self._simulate(state, self._to_physical(action)))
 
     def observe(self, state: EnvState) -> Observation:
         """The three cameras and the proprioception of `state`."""
-        return self._compiled_observe(state.physics, state.lit)
+        return self._observe(state.physics, state.lit)
+
+    def restore(self, qpos: ArrayLike, qvel: ArrayLike, mocap_pos: ArrayLike, lit: ArrayLike) -> EnvState:
+        """Any number of recorded states, ready to be observed. The controller and the counters start afresh."""
+        physics = Physics.unplaced(self.model, *(jnp.asarray(part, jnp.float32) for part in (qpos, qvel, mocap_pos)))
+        return EnvState.start(self._place(physics), len(self._lamps)).replace(lit=jnp.asarray(lit))
 
     def normalize_action(self, physical: ArrayLike) -> jax.Array:
         """Map physical actions [..., A] to the policy's, in which the demonstrations' ranges are [-1, 1]."""
@@ -157,73 +191,44 @@ class Env:
             raise UserError(f"{self.task.name} has {self.action_size} action slots; got shape {values.shape}.")
         return values
 
-    def _observe(self, physics: Physics, lit: jax.Array) -> Observation:
+    def _draw_and_sense(self, physics: Physics, lit: jax.Array) -> Observation:
         rgb = self.renderer.robot_views(physics, self.colours(lit))
         return Observation(rgb, self.proprioception(physics.qpos, physics.qvel))
 
-    def _warm_up(self, qpos: jax.Array, mocap_pos: jax.Array) -> EnvState:
-        size = len(qpos)
-        count, flag = jnp.zeros(size, jnp.int32), jnp.zeros(size, bool)
-        state = EnvState(
-            Physics.unplaced(self.model, qpos, jnp.zeros((size, self.model.nv)), mocap_pos),
-            ControllerState.cleared(size),
-            finger_targets=jnp.zeros((size, 2)),
-            lit=jnp.zeros((size, len(self._lamps)), bool),
-            steps=count,
-            held=count,
-            reward=jnp.zeros(size),
-            terminated=flag,
-            truncated=flag,
-            fell=flag,
-            unstable=flag,
-            overflows=count,
-        )
-        standing = jnp.tile(actions.standing_action(self.action_size), (size, 1))
+    def _run_control_step(self, state: EnvState, physical: jax.Array) -> EnvState:
+        """Run the controller, the physics and the lamps. A world that diverges keeps its last sound state."""
+        active = ~state.done & ~state.unstable & jnp.isfinite(physical).all(1)
+        command = actions.base_command(physical, self.task.torso_pitch)
+        controller, lower_body = control(self.wbc.networks, state.controller, state.qpos, state.physics.qvel, command)
+        fingers = actions.move_fingers(state.finger_targets, physical)
+        physics, faults = self.engine.step(state.physics, actions.servo_targets(lower_body, physical, fingers), active)
+        lit, changeable = state.lit, active
+        for index, (_, is_met) in enumerate(self._lamps):
+            lit = lit.at[:, index].set(jnp.where(changeable, is_met(physics), lit[:, index]))
+            changeable &= lit[:, index]
+        overflows = state.overflows + faults.overflow
+        moved = state.replace(physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows)
+        return select(active & ~faults.unstable, moved, state.replace(unstable=state.unstable | ~state.done))
 
-        def settle(_: int, state: EnvState) -> EnvState:
-            state, faults = self._simulate(state, standing, ~state.unstable)
-            physics = state.physics.replace(
-                qpos=state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos]),
-                qvel=state.physics.qvel.at[:, self._pinned_qvel].set(0),
-            )
-            return state.replace(physics=physics, unstable=state.unstable | faults.unstable)
+    def _hold_pinned_joints(self, state: EnvState, qpos: jax.Array) -> EnvState:
+        qpos = state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos])
+        return state.replace(physics=state.physics.replace(qpos=qpos, qvel=state.physics.qvel.at[:, self._pinned_qvel].set(0)))
 
-        state = jax.lax.fori_loop(0, WARMUP_STEPS, settle, state)
-        return state.replace(physics=self.engine.place(state.physics), fell=has_fallen(state.qpos))
-
-    def _step(self, state: EnvState, action: jax.Array) -> EnvState:
-        sound = jnp.isfinite(action).all(1) & ~state.unstable
-        moved, faults = self._simulate(state, self.denormalize_action(jnp.clip(action, -1, 1)), sound & ~state.done)
-        unstable = faults.unstable | ~sound
-        moved = select(unstable, state, moved)
-
-        held = jnp.where(self._goal_met(moved.physics) & ~unstable, state.held + 1, 0)
+    def _apply_rules(self, state: EnvState) -> EnvState:
+        """Count the step just taken: the hold, the reward, the fall and the ways to end."""
+        held = jnp.where(self._goal_met(state.physics) & ~state.unstable, state.held + 1, 0)
         rewarded = held >= HOLD_STEPS
-        strayed = jnp.linalg.norm(moved.qpos[:, joints.PELVIS_POSITION], axis=1) > _ROAMING_LIMIT
-        terminated = rewarded | strayed | unstable
-        moved = moved.replace(
+        strayed = jnp.linalg.norm(state.qpos[:, joints.PELVIS_POSITION], axis=1) > _ROAMING_LIMIT
+        terminated = rewarded | strayed | state.unstable
+        judged = state.replace(
             steps=state.steps + 1,
             held=held,
             reward=rewarded.astype(jnp.float32),
             terminated=terminated,
             truncated=(state.steps + 1 >= self.task.time_limit) & ~terminated,
-            fell=state.fell | has_fallen(moved.qpos),
-            unstable=unstable,
+            fell=state.fell | has_fallen(state.qpos),
         )
-        return select(state.done, state.replace(reward=jnp.zeros_like(state.reward)), moved)
-
-    def _simulate(self, state: EnvState, physical: jax.Array, active: jax.Array) -> tuple[EnvState, Faults]:
-        """Run the controller, the physics and the lamps for one control step."""
-        command = actions.base_command(physical, self.task.torso_pitch)
-        controller, lower_body = control(self.wbc.networks, state.controller, state.qpos, state.physics.qvel, command)
-        fingers = actions.move_fingers(state.finger_targets, physical)
-        physics, faults = self.engine.step(state.physics, actions.servo_targets(lower_body, physical, fingers), active)
-        lit, changeable = state.lit, jnp.ones_like(active)
-        for index, (_, is_met) in enumerate(self._lamps):
-            lit = lit.at[:, index].set(jnp.where(changeable, is_met(physics), lit[:, index]))
-            changeable &= lit[:, index]
-        overflows = state.overflows + faults.overflow
-        return state.replace(physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows), faults
+        return select(state.done, state.replace(reward=jnp.zeros_like(state.reward)), judged)
 
 
 def make(

@@ -1,0 +1,1 @@
+"""Demonstrations: the scripts that make them, and their cache."""

@@ -1,7 +1,8 @@
 """The Unitree G1 with two Dex1 grippers.
 
 `g1_links.json` holds each link's offset and inertia, and colliders fitted by least squares to the surface of the
-convex hull of Unitree's mesh: a capsule (two end points and a radius), or 16 vertices for the torso.
+convex hull of Unitree's mesh: a capsule (two end points and a radius), or 32 vertices for the torso,
+whose sides the upper arms rub against.
 """
 
 import itertools

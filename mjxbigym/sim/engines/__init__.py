@@ -9,7 +9,7 @@ from mjxbigym.errors import UserError, check_choice
 from mjxbigym.sim.physics import Engine
 
 ENGINES = ("auto", "mjx_warp", "mjx_jax", "native")
-MAX_CONTACTS = 64  # per world; sizes the fixed buffers of the MJX engines
+MAX_CONTACTS = 48  # per world; sizes the fixed buffers of the MJX engines
 
 
 def choose_engine(name: str, physics: str) -> tuple[str, str]:

@@ -17,6 +17,7 @@ class JaxEngine:
         self._substeps = substeps(model)
         model = copy.copy(model)
         model.opt.tolerance = max(model.opt.tolerance, 1e-6)  # float32 cannot reach less; Warp does the same
+        model.opt.ls_iterations = 10  # a batch pays for every one of them, needed or not
         self._model = mjx.put_model(model, impl="jax")
         self._contacts = ContactFinder(model, self._model, max_contacts)
         self._blank = self._contacts.blank_data()

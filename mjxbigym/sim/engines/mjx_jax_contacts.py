@@ -2,8 +2,10 @@
 
 `mjx.collision` either tests every candidate pair, thousands here, or keeps the nearest few by bounding sphere, which
 is useless among large flat panels and drops contacts silently. We cull by oriented box instead, and run MJX's own
-narrow phase on what is left. That takes two of its private names, which is why the MJX version is pinned.
+narrow phase on what is left. That takes some of its private names, which is why the MJX version is pinned.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,20 +14,25 @@ import numpy as np
 from mujoco import mjx
 from mujoco.mjx._src import collision_driver, constraint
 
+from mjxbigym.sim.robot import PAD, SKIN
+
 
 class ContactFinder:
-    """Keeps up to `max_contacts` contacts of each condim, from half as many pairs of each combination of shapes."""
+    """MJX's solver costs the square of the contact slots, so they are few: a third for the pads, the rest for all else."""
 
     def __init__(self, host_model: mujoco.MjModel, model: mjx.Model, max_contacts: int):
         self._host_model, self._model = host_model, model
-        self._max_contacts, self._max_pairs = max_contacts, max(max_contacts // 2, 1)
-        self._pairs = collision_driver._contact_groups(model, mjx.make_data(model))
-        self._condims = sorted({key.condim for key in self._pairs})
+        self._max_pairs = max(max_contacts // 2, 1)  # for each combination of shapes
+        self._geoms = {key: np.array(pairs)[:, :2] for key, pairs in collision_driver._geom_groups(host_model).items()}
+        self._slots = {}
+        for condim, room in ((SKIN.condim, 2 * max_contacts // 3), (PAD.condim, max_contacts // 3)):
+            points = [self._pairs_kept(key) * _narrow_phase(key).ncon for key in self._geoms if key.condim == condim]
+            self._slots[condim] = min(sum(points), max(room, 1))
 
     def blank_data(self) -> mjx.Data:
         """Data whose constraint rows are laid out for the contacts that `collide` keeps."""
         data = mjx.make_data(self._model)
-        dim = np.concatenate([np.full(self._slots(condim), condim) for condim in self._condims])
+        dim = np.repeat(list(self._slots), list(self._slots.values()))
         efc_type = constraint.make_efc_type(self._model, dim)
         address = constraint.make_efc_address(self._model, dim, efc_type)
         contact = jax.tree.map(lambda field: field[: len(dim)], data._impl.contact).replace(dim=dim, efc_address=address)
@@ -34,13 +41,13 @@ class ContactFinder:
 
     def collide(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         """Fill in the contacts of one world. Also says whether any had to be left out."""
-        found: dict[int, list[mjx.Contact]] = {condim: [] for condim in self._condims}
+        found: dict[int, list[mjx.Contact]] = {condim: [] for condim in self._slots}
         overflows = []
-        for key, pairs in self._pairs.items():
-            if self._is_culled(key):
-                pairs, overflow = _keep_nearest(pairs, self._box_gap(data, np.asarray(pairs.geom)), self._max_pairs)
+        for key, pairs in collision_driver._contact_groups(self._model, data).items():
+            if self._pairs_kept(key) < len(self._geoms[key]):
+                pairs, overflow = _keep_nearest(pairs, self._box_gap(data, self._geoms[key]), self._max_pairs)
                 overflows.append(overflow)
-            narrow_phase = collision_driver._COLLISION_FUNC[key.types]
+            narrow_phase = _narrow_phase(key)
             dist, pos, frame = narrow_phase(self._model, data, key, pairs.geom)
             points = jax.tree.map(lambda field, count=narrow_phase.ncon: jnp.repeat(field, count, axis=0), pairs)
             found[key.condim].append(points.replace(dist=dist, pos=pos, frame=frame))
@@ -48,23 +55,16 @@ class ContactFinder:
         kept = []
         for condim, groups in found.items():
             contacts = _concatenate(groups)
-            contacts, overflow = _keep_nearest(contacts, contacts.dist, self._slots(condim))
+            contacts, overflow = _keep_nearest(contacts, contacts.dist, self._slots[condim])
             kept.append(contacts)
             overflows.append(overflow)
         layout = data._impl.contact
         contact = _concatenate(kept).replace(dim=layout.dim, efc_address=layout.efc_address)
         return data.tree_replace({"_impl.contact": contact}), jnp.any(jnp.array(overflows))
 
-    def _is_culled(self, key: collision_driver.FunctionKey) -> bool:
-        return key.types[0] != mjx.GeomType.PLANE and len(self._pairs[key].geom) > self._max_pairs
-
-    def _slots(self, condim: int) -> int:
-        points = sum(
-            collision_driver._COLLISION_FUNC[key.types].ncon * (self._max_pairs if self._is_culled(key) else len(pairs.geom))
-            for key, pairs in self._pairs.items()
-            if key.condim == condim
-        )
-        return min(points, self._max_contacts)
+    def _pairs_kept(self, key: collision_driver.FunctionKey) -> int:
+        candidates = len(self._geoms[key])
+        return candidates if key.types[0] == mjx.GeomType.PLANE else min(candidates, self._max_pairs)
 
     def _box_gap(self, data: mjx.Data, geoms: np.ndarray) -> jax.Array:
         """A lower bound on the distance within each pair: the widest gap along a face of their bounding boxes."""
@@ -76,6 +76,10 @@ class ContactFinder:
         along_a = jnp.abs((axes_a * offset[:, :, None]).sum(1)) - half[a] - (cosines * half[b][:, None, :]).sum(2)
         along_b = jnp.abs((axes_b * offset[:, :, None]).sum(1)) - half[b] - (cosines * half[a][:, :, None]).sum(1)
         return jnp.maximum(along_a.max(1), along_b.max(1))
+
+
+def _narrow_phase(key: collision_driver.FunctionKey) -> Any:
+    return collision_driver._COLLISION_FUNC[key.types]
 
 
 def _keep_nearest(contacts: mjx.Contact, distance: jax.Array, count: int) -> tuple[mjx.Contact, jax.Array]:

@@ -6,7 +6,7 @@ import mujoco
 import warp
 from mujoco import mjx
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
-from mujoco.mjx.warp import GraphMode
+from mujoco.mjx.warp.types import GraphMode
 
 from mjxbigym.sim.engines import mjx_data
 from mjxbigym.sim.physics import Faults, Physics, substeps
@@ -47,4 +47,4 @@ class WarpEngine:
         # up to four constraint rows, and a joint up to two: its limit and its friction.
         rows = 4 * self._max_contacts + 2 * self._host_model.njnt
         with jax.ensure_compile_time_eval():
-            return mjx.make_data(self._host_model, impl="warp", naconmax=2 * self._max_contacts * worlds, njmax=rows)
+            return mjx.make_data(self._host_model, impl="warp", naconmax=4 * self._max_contacts * worlds, njmax=rows)

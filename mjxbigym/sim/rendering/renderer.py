@@ -77,11 +77,12 @@ class Renderer:
         jobs = jnp.repeat(jnp.arange(worlds), per_world), jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), cameras)
         # A CPU is fastest on one picture at a time, which stays in its cache; an accelerator on all at once.
         pictures = jax.lax.platform_dependent(jobs, cpu=lambda jobs: jax.lax.map(draw, jobs), default=jax.vmap(draw))
-        return pictures.reshape(worlds, per_world, height, width, 3)
+        return jax.lax.bitcast_convert_type(pictures, jnp.uint8)[..., :3].reshape(worlds, per_world, height, width, 3)
 
     def _draw(
         self, xpos: jax.Array, xmat: jax.Array, colours: jax.Array, camera: Camera, height: int, width: int
     ) -> jax.Array:
+        """One picture, with each pixel's three bytes in one integer so that shading is a single vectorised loop."""
         solids = self._solids
         centre = xpos[solids.body] + _apply(xmat[solids.body], solids.position)
         axes = _compose(xmat[solids.body], solids.axes)
@@ -100,10 +101,11 @@ class Renderer:
         solid = nearest & _NO_SOLID
         depth = jax.lax.bitcast_convert_type(nearest, jnp.float32)
         table = jnp.concatenate([terms[:, :12], solids.shape[:, None], colours[solids.geom]], axis=1)
-        surface = _shade(tuple(jnp.take(table, solid, axis=0, mode="clip").T), pixels, depth, up=camera.axes[2])
+        surface = _shade(tuple(jnp.take(column, solid, mode="clip") for column in table.T), pixels, depth, up=camera.axes[2])
         backdrop = world.background(camera.position, directions, 2 * camera.half_height / height)
         channels = [jnp.where(solid == _NO_SOLID, b, s) for b, s in zip(backdrop, surface, strict=True)]
-        return jnp.stack([(jnp.clip(c, 0, 1) * 255 + 0.5).astype(jnp.uint8) for c in channels], axis=1)
+        red, green, blue = ((jnp.clip(c, 0, 1) * 255 + 0.5).astype(jnp.int32) for c in channels)
+        return red | green << 8 | blue << 16
 
 
 def _cast(shape: Shape, wanted: jax.Array, terms: jax.Array, pixels: Triple, nearest: jax.Array) -> jax.Array:

@@ -1,0 +1,90 @@
+"""The skills from which scripts are composed. Each closes its loop on the true state."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mjxbigym.demos.scripted.operator import Operator, Script
+from mjxbigym.protocol import CONTROL_HZ
+from mjxbigym.sim.shapes import Vector
+
+Place = Vector | np.ndarray | Callable[[], np.ndarray]  # a point in the world, or a function that tracks one
+
+_SLOWEST, _FASTEST = 0.1, 0.3  # m/s; the controller barely advances below the first
+
+
+def together(*scripts: Script) -> Script:
+    """Run scripts side by side, until all have ended."""
+    for _ in itertools.zip_longest(*scripts):
+        yield
+
+
+def until(operator: Operator, finished: Callable[[], bool], *scripts: Script) -> Script:
+    """Run scripts side by side, but abandon them and stand still as soon as `finished`."""
+    yield from itertools.takewhile(lambda _: not finished(), together(*scripts))
+    operator.velocity = np.zeros(3)
+
+
+def wait(seconds: float) -> Script:
+    yield from itertools.repeat(None, round(seconds * CONTROL_HZ))
+
+
+def pointing(yaw: float = 0, dip: float = 0, roll: float = 0) -> np.ndarray:
+    """A hand that points `yaw` to the left of +x and `dip` below the horizon. At zero roll, it pinches horizontally."""
+    return Rotation.from_euler("ZYX", (yaw, dip, roll)).as_matrix()
+
+
+def walk_to(operator: Operator, spot: Vector | np.ndarray, yaw: float = 0, speed: float = _FASTEST) -> Script:
+    """Bring the pelvis to within 3 cm of `spot` (x, y) and 6 degrees of `yaw`, and stop."""
+    for step in itertools.count():
+        x, y, heading = operator.stance()
+        offset = pointing(heading)[:2, :2].T @ np.subtract(spot, (x, y))
+        distance, turn = np.linalg.norm(offset), math.remainder(yaw - heading, math.tau)
+        if distance < 0.03 and abs(turn) < 0.1:
+            break
+        slowest = _SLOWEST + 0.02 * step / CONTROL_HZ  # grows, in case a load or a lean holds the robot back
+        wanted = np.clip(2 * distance, slowest * min(distance / 0.03, 1), speed * operator.pace)
+        operator.velocity = np.r_[offset / distance * wanted, 2 * turn]
+        yield
+    operator.velocity = np.zeros(3)
+
+
+def move_hand(operator: Operator, side: str, place: Place, orientation: np.ndarray, speed: float = 0.3) -> Script:
+    """Glide the pinch point along a line to `place`, at a mean `speed` in m/s. It stays aimed there afterwards."""
+    locate = place if callable(place) else lambda: np.asarray(place)
+    start, start_orientation = operator.aims.get(side) or operator.hand(side)
+    turn = Rotation.from_matrix(orientation @ start_orientation.T).as_rotvec()
+    seconds = max(np.linalg.norm(locate() - start) / speed, np.linalg.norm(turn) / 2, 0.2) / operator.pace
+    for share in _ease(seconds):
+        turned = Rotation.from_rotvec(share * turn).as_matrix() @ start_orientation
+        operator.aims[side] = start + share * (locate() - start), turned
+        yield
+
+
+def track(operator: Operator, side: str, locate: Callable[[], np.ndarray], orientation: np.ndarray, speed: float) -> Script:
+    """Keep a hand that is already aimed on a moving point, for as long as the script is run."""
+    while True:
+        aim = operator.aims[side][0]
+        offset = 0.2 * (locate() - aim)
+        operator.aims[side] = aim + offset / max(1, float(np.linalg.norm(offset)) * CONTROL_HZ / speed), orientation
+        yield
+
+
+def carry_hand(operator: Operator, side: str, offset: Vector, dip: float = 0) -> Script:
+    """Bring a hand to `offset` (forward, leftward, up) from the pelvis. It moves with the body afterwards."""
+
+    def heading() -> np.ndarray:
+        return pointing(operator.stance()[2])
+
+    yield from move_hand(
+        operator, side, lambda: operator.body("pelvis")[0] + heading() @ offset, heading() @ pointing(dip=dip), speed=0.35
+    )
+    del operator.aims[side]
+
+
+def _ease(seconds: float) -> np.ndarray:
+    """Shares of the way for each step of a move that starts and ends at rest."""
+    return (1 - np.cos(np.linspace(0, np.pi, math.ceil(seconds * CONTROL_HZ) + 1)[1:])) / 2

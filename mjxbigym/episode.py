@@ -1,0 +1,60 @@
+"""A finished episode: its states and actions, from which its pictures can be drawn again."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import jax
+import numpy as np
+
+from mjxbigym.env import Env, EnvState
+from mjxbigym.errors import UserError
+from mjxbigym.files import UNREADABLE_ARCHIVE, replacing
+from mjxbigym.protocol import Outcome
+from mjxbigym.types import Tree
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Episode:
+    """T steps. `action[k]` is taken from state k and leads to state k + 1."""
+
+    seed: int
+    outcome: Outcome
+    reward: float  # of the last step; all others earn 0
+    overflows: int
+    qpos: np.ndarray  # [T + 1, nq]
+    qvel: np.ndarray  # [T + 1, nv]
+    lit: np.ndarray  # [T + 1, lamps]
+    mocap_pos: np.ndarray  # [nmocap, 3]
+    action: np.ndarray  # [T, A], in [-1, 1]
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as partial:
+            np.savez(partial, format_version=FORMAT_VERSION, **asdict(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with np.load(path) as archive:
+                fields = {name: array if array.ndim else array.item() for name, array in archive.items()}
+            version = fields.pop("format_version")
+        except UNREADABLE_ARCHIVE as error:
+            raise UserError(f"{path} is not a readable episode. Delete it, and it will be made again.") from error
+        if version > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
+        return cls(**fields | {"outcome": Outcome(fields["outcome"])})
+
+    def draw(self, env: Env, view: Callable[[EnvState], Tree], every: int = 1, batch: int = 32) -> Iterator[Tree]:
+        """`view` of the recorded states, a batch at a time. With `env.observe`, these are the policy's observations."""
+        wanted = np.arange(0, len(self.qpos), every)
+        mocap_pos = np.tile(self.mocap_pos, (batch, 1, 1))
+        for rows in np.split(wanted, range(batch, len(wanted), batch)):
+            padded = np.resize(rows, batch)  # one shape, so one compilation
+            drawn = view(env.restore(self.qpos[padded], self.qvel[padded], mocap_pos, self.lit[padded]))
+            yield jax.tree.map(lambda array, size=len(rows): np.asarray(array)[:size], drawn)
