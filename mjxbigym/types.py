@@ -34,7 +34,7 @@ class Transition(struct.PyTreeNode):
 
 
 class Batch(struct.PyTreeNode):
-    """Samples for one update, stacked, standardised and augmented."""
+    """Samples for one update, stacked and standardised."""
 
     observation: Observation
     action: jax.Array  # float32 [B, T, A], taken from `observation` onwards
@@ -58,9 +58,9 @@ class Scaling(struct.PyTreeNode):
         # Upstream divides by std + 1e-8, which explodes an entry that the demonstrations keep constant.
         return cls(states.mean(0), jnp.maximum(states.std(0), 1e-3), action_low, action_high)
 
-    def standardise(self, state: jax.Array) -> jax.Array:
-        """Z-score unstacked states [..., D]."""
-        return (state - self.state_mean) / self.state_std
+    def standardise(self, observation: Observation) -> Observation:
+        """Z-score the state of an unstacked observation."""
+        return observation.replace(state=(observation.state - self.state_mean) / self.state_std)
 
 
 def select(mask: jax.Array, chosen: Tree, other: Tree) -> Tree:

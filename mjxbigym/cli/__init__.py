@@ -1,0 +1,1 @@
+"""The commands. Hydra is used here and nowhere else."""

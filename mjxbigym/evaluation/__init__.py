@@ -1,0 +1,1 @@
+"""Scoring policies by the benchmark's protocol."""

@@ -1,0 +1,30 @@
+# BiGym 2.0's settings. Those marked (reference) are not published there, and come from the CQN-AS authors' code.
+name: cqn_as
+schema: mjxbigym.agents.cqn_as.CQNASConfig
+
+frame_stack: 4
+sequence_length: 32  # actions in a plan
+batch_size: 256  # samples from all episodes
+demo_batch_size: 256  # and from demonstrations and successful episodes
+discount: 0.99  # (reference)
+replay_capacity: 1000000  # steps; only as much as the budget can fill is allocated
+shift_pad: 8  # pixels
+state_mask_chance: 0.2
+ensemble_gain: 0.01
+exploration_noise: 0.01  # on every slot
+base_noise: 0.03  # added on the first three
+
+levels: 3
+bins: 5
+atoms: 51
+value_limit: 2.0  # the atoms span plus and minus this
+encoder_channels: [32, 64, 128, 256]  # (reference)
+hidden_width: 512  # (reference)
+feature_width: 64  # (reference)
+projection: conserving  # or reference, the authors' rule, which creates probability mass
+td_weight: 0.1
+cloning_weight: 0.9
+margin: 0.1
+learning_rate: 5.0e-5
+weight_decay: 0.1
+target_rate: 0.02

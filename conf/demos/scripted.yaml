@@ -1,0 +1,2 @@
+source: scripted
+count: 60

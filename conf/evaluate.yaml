@@ -1,0 +1,14 @@
+defaults:
+  - environment
+  - quiet_hydra
+  - policy: checkpoints
+  - _self_
+
+runs: null  # the folder whose runs are scored; "runs" unless given
+task: null  # needed by scripted and idle; with checkpoints, scores only this task's runs
+episodes: 100
+seed_base: 620000  # episode i uses seed_base + i
+num_envs: 100  # episodes played at once; it does not change which are played
+physics: null  # each run's own; fast for scripted and idle
+video: true
+out: scores

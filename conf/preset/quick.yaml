@@ -1,0 +1,5 @@
+# @package _global_
+# Small networks and budgets that learn on two CPU cores. This is not the paper's recipe, and results say so.
+preset: quick
+demos:
+  count: 20

@@ -1,0 +1,133 @@
+"""The CQN-AS agent. There is no actor: a plan is the critic's best bin at each level, for every step and entry."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from mjxbigym.agents.agent import AgentConfig
+from mjxbigym.agents.cqn_as import losses, zoom
+from mjxbigym.agents.cqn_as.critic import Critic
+from mjxbigym.agents.encoder import Encoder
+from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.types import Batch, Metrics, Observation, Params
+
+_TIE = 1e-4  # where the bins' values span less than this, one is taken at random
+
+
+@dataclass
+class CQNASConfig(AgentConfig):
+    levels: int
+    bins: int
+    atoms: int
+    value_limit: float
+    encoder_channels: list[int]
+    hidden_width: int
+    feature_width: int
+    projection: str
+    td_weight: float
+    cloning_weight: float
+    margin: float
+    learning_rate: float
+    weight_decay: float
+    target_rate: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("agent.projection", self.projection, losses.PROJECTIONS)
+        for name, least in (("levels", 1), ("bins", 2), ("atoms", 2), ("hidden_width", 1), ("feature_width", 1)):
+            check_count(f"agent.{name}", getattr(self, name), least)
+        for name in ("learning_rate", "target_rate"):
+            check_within(f"agent.{name}", getattr(self, name), 0, 1)
+        if not 1 <= len(self.encoder_channels) <= 6 or min(self.encoder_channels) < 1:
+            raise UserError(f"agent.encoder_channels takes one to six positive widths, not {self.encoder_channels}.")
+
+    def build(self, action_size: int) -> "CQNAS":
+        return CQNAS(self, action_size)
+
+
+class CQNASState(struct.PyTreeNode):
+    params: Params  # "encoder" and "critic"
+    target_critic: Params  # there is no target encoder
+    optimizer: optax.OptState
+
+
+class CQNAS:
+    def __init__(self, config: CQNASConfig, action_size: int):
+        self.config = config
+        self.encoder = Encoder(tuple(config.encoder_channels))
+        self.critic = Critic(action_size, config.bins, config.atoms, config.hidden_width, config.feature_width)
+        self.optimizer = optax.adamw(config.learning_rate, weight_decay=config.weight_decay)
+        self.support = jnp.linspace(-config.value_limit, config.value_limit, config.atoms)
+        self._plan_shape = (config.sequence_length, action_size)
+
+    def init(self, observation: Observation, key: jax.Array) -> CQNASState:
+        encoder_key, critic_key = jax.random.split(key)
+        features, encoder = self.encoder.init_with_output(encoder_key, observation.rgb)
+        centres = jnp.zeros((len(features), self.config.levels, *self._plan_shape))
+        critic = self.critic.init(critic_key, features, observation.state, centres)
+        params = {"encoder": encoder, "critic": critic}
+        return CQNASState(params, critic, self.optimizer.init(params))
+
+    def policy_params(self, state: CQNASState) -> Params:
+        """As in the authors' code, the target critic acts."""
+        return {"encoder": state.params["encoder"], "critic": state.target_critic}
+
+    def plan(self, params: Params, observation: Observation, keys: jax.Array) -> jax.Array:
+        features = self.encoder.apply(params["encoder"], observation.rgb)
+        return self.greedy(params["critic"], features, observation.state, keys)
+
+    def update(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[CQNASState, Metrics]:
+        gradients, metrics = jax.grad(self.loss, has_aux=True)(state.params, batch, self.target(state, batch, key))
+        return self.apply_gradients(state, gradients), metrics
+
+    def greedy(self, critic: Params, features: jax.Array, state: jax.Array, keys: jax.Array) -> jax.Array:
+        """Zoom in on the best bin, level by level. Returns the finest centres [B, T, A]."""
+        levels, bins = self.config.levels, self.config.bins
+        embedding = self.critic.apply(critic, features, state, method="embed")
+        at_random = jax.vmap(lambda key: jax.random.randint(key, (levels, *self._plan_shape), 0, bins))(keys)
+        centre = jnp.zeros((len(features), *self._plan_shape))
+        for level in range(levels):
+            logits = self.critic.apply(critic, embedding, centre[:, None], jnp.eye(levels)[level, None], method="logits")
+            q = self.expected(jax.nn.softmax(logits[:, 0]))
+            chosen = jnp.where(jnp.ptp(q, axis=-1) < _TIE, at_random[:, level], q.argmax(-1))
+            centre = zoom.zoom(centre, chosen, level, bins)
+        return centre
+
+    def target(self, state: CQNASState, batch: Batch, key: jax.Array) -> jax.Array:
+        """Double Q-learning over one step: each (level, step, entry) bootstraps from the same one at the next state."""
+        after = batch.next_observation
+        features = self.encoder.apply(state.params["encoder"], after.rgb)
+        action = self.greedy(state.params["critic"], features, after.state, jax.random.split(key, len(features)))
+        chosen, centres = zoom.encode(action, self.config.levels, self.config.bins)
+        logits = self.critic.apply(state.target_critic, features, after.state, centres)
+        project = partial(losses.PROJECTIONS[self.config.projection], self.support)
+        matrices = jax.vmap(project)(batch.reward, batch.discount)
+        return jnp.einsum("bltai,bij->bltaj", jax.nn.softmax(losses.pick(logits, chosen)), matrices, precision="highest")
+
+    def loss(self, params: Params, batch: Batch, target: jax.Array) -> tuple[jax.Array, Metrics]:
+        """The temporal-difference loss on every sample, and two cloning losses on those flagged as demonstrations."""
+        chosen, centres = zoom.encode(batch.action, self.config.levels, self.config.bins)
+        features = self.encoder.apply(params["encoder"], batch.observation.rgb)
+        logits = self.critic.apply(params["critic"], features, batch.observation.state, centres)
+        probabilities = jax.nn.softmax(logits)
+        q = self.expected(probabilities)
+
+        demo_share = batch.demo / jnp.maximum(batch.demo.sum(), 1)
+        td = jax.vmap(losses.td_loss)(logits, chosen, target).mean()
+        dominance = jnp.sum(demo_share * jax.vmap(losses.dominance_loss)(probabilities, chosen))
+        margin = jnp.sum(demo_share * jax.vmap(partial(losses.margin_loss, margin=self.config.margin))(q, chosen))
+        total = self.config.td_weight * td + self.config.cloning_weight * (dominance + margin)
+        return total, {"loss": total, "td_loss": td, "dominance_loss": dominance, "margin_loss": margin}
+
+    def apply_gradients(self, state: CQNASState, gradients: Params) -> CQNASState:
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
+        target_critic = optax.incremental_update(params["critic"], state.target_critic, self.config.target_rate)
+        return CQNASState(params, target_critic, optimizer)
+
+    def expected(self, probabilities: jax.Array) -> jax.Array:
+        return (probabilities * self.support).sum(-1)

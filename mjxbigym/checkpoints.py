@@ -1,0 +1,59 @@
+"""A run's checkpoints: the policy's weights, the units it was trained in, and the budget spent. Orbax lives here."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import orbax.checkpoint as ocp
+
+from mjxbigym.budget import Budget
+from mjxbigym.errors import UserError
+from mjxbigym.types import Params, Scaling
+
+FORMAT_VERSION = 1
+
+
+class Checkpoints:
+    """Numbered by the interactions spent. All are kept, and each is complete or absent."""
+
+    def __init__(self, run_folder: Path, writable: bool = False):
+        self._folder = run_folder.resolve() / "checkpoints"
+        options = ocp.CheckpointManagerOptions(
+            read_only=not writable,
+            create=writable,
+            enable_async_checkpointing=False,
+        )
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._manager.close()
+
+    def steps(self) -> list[int]:
+        return sorted(self._manager.all_steps())
+
+    def save(self, budget: Budget, params: Params, scaling: Scaling) -> None:
+        # Host arrays carry no device or sharding, so they load on any machine.
+        policy = jax.device_get({"params": params, "scaling": asdict(scaling)})
+        about = {"format_version": FORMAT_VERSION, "budget": asdict(budget)}
+        items = ocp.args.Composite(policy=ocp.args.StandardSave(policy), about=ocp.args.JsonSave(about))
+        self._manager.save(budget.interactions, args=items)
+
+    def load(self, step: int) -> tuple[Params, Scaling]:
+        try:
+            items = self._manager.restore(
+                step, args=ocp.args.Composite(policy=ocp.args.StandardRestore(), about=ocp.args.JsonRestore())
+            )
+        except Exception as error:  # TensorStore reports damage as a bare Exception
+            raise UserError(
+                f"The checkpoint {self._folder / str(step)} is corrupt or incomplete. Copy it again from where it was made."
+            ) from error
+        if (version := items["about"]["format_version"]) > FORMAT_VERSION:
+            raise UserError(f"{self._folder} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
+        policy = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), items["policy"])
+        return policy["params"], Scaling(**policy["scaling"])

@@ -1,0 +1,82 @@
+"""Running a command under Hydra: settings become dataclasses, and a user's mistakes become one message each."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
+
+from mjxbigym.errors import UserError, unknown_choice
+
+Config = TypeVar("Config")
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # in a wheel, or in a clone
+
+
+def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None:
+    """Compose `conf/<config_name>.yaml` with the command line, and call `command` once per job."""
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    try:
+        hydra.main(str(CONF), config_name, version_base="1.3")(command)()
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        sys.exit(f"Error: {_explain(error, config_name)}")
+    except OSError as error:
+        sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
+    """Check the names and types of `settings`, and those of its agent against that agent's own schema."""
+    typed = OmegaConf.structured(schema)
+    if "agent" in settings:
+        from mjxbigym.agents.agent import find_schema
+
+        typed.agent = OmegaConf.structured(find_schema(settings.agent.schema))
+    return cast(Config, OmegaConf.to_object(OmegaConf.merge(typed, settings)))
+
+
+def flatten(settings: DictConfig) -> dict[str, Any]:
+    """By dotted key."""
+
+    def walk(node: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in node.items():
+            if isinstance(value, Mapping):
+                yield from walk(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, value
+
+    return dict(walk(OmegaConf.to_container(settings, resolve=True), ""))
+
+
+def _explain(error: BaseException, config_name: str) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, name = error.missing_cfg_file.partition("/")
+        return unknown_choice(group, name, error.options)
+    cause = error.__cause__ if isinstance(error, HydraException) and error.__cause__ else error
+    if isinstance(cause, MissingMandatoryValue) and cause.full_key == "task":
+        from mjxbigym.tasks import TASKS
+
+        return f"Name a task, as in task=dishwasher_close. Choose one of: {', '.join(TASKS)}."
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError):
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            keys = list(flatten(hydra.compose(config_name)))
+        typed = re.search(r"Could not override '(.*)'", str(error))
+        key = typed[1] if typed else str(cause.full_key)
+        section = key.rpartition(".")[0]
+        nearby = [k for k in keys if k.startswith(f"{section}.")] or [k for k in keys if not k.startswith("agent.")]
+        return unknown_choice("setting", key, list(dict.fromkeys([*difflib.get_close_matches(key, keys, n=1), *nearby])))
+    if isinstance(cause, OmegaConfBaseException):
+        return f"Bad value for {cause.full_key}: {str(cause).splitlines()[0]}."
+    if isinstance(error, HydraException):
+        return f"Could not read the settings, which take the form key=value. {str(error).splitlines()[0]}"
+    return str(error)

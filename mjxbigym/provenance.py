@@ -1,0 +1,52 @@
+"""What a result depends on, recorded with it."""
+
+import hashlib
+import json
+import os
+import platform
+from importlib import metadata
+from typing import Any
+
+import jax
+import mujoco
+
+from mjxbigym.env import Env
+from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS
+from mjxbigym.sim.rendering import RENDERER
+from mjxbigym.sim.scene import scene_digest
+
+
+def fingerprint(env: Env) -> dict[str, Any]:
+    """Results are comparable when their fingerprints are equal."""
+    return {
+        "task": env.task.name,
+        "scene": scene_digest(env.model),
+        "physics": env.physics,
+        "engine": env.engine_name,
+        "mujoco": mujoco.__version__,
+        "wbc": env.wbc.name,
+        "wbc_weights": env.wbc.digest,
+        "renderer": RENDERER,
+        "warmup_steps": WARMUP_STEPS,
+        "hold_steps": HOLD_STEPS,
+        "time_limit": env.task.time_limit,
+    }
+
+
+def digest(record: object, length: int = 12) -> str:
+    """A short name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def machine() -> dict[str, Any]:
+    packages = {name: metadata.version(name) for name in ("mjxbigym", "jax", "mujoco", "flax", "optax", "numpy")}
+    return {
+        "device": jax.devices()[0].device_kind,
+        "cpu_cores": os.cpu_count(),
+        "platform": platform.platform(),
+        "versions": {"python": platform.python_version(), **packages},
+    }
+
+
+def describe_choices(env: Env) -> str:
+    return f"engine={env.engine_name} ({env.engine_reason}), wbc={env.wbc.name} ({env.wbc.reason}), physics={env.physics}"

@@ -1,0 +1,154 @@
+"""Replay on the device. Each frame is stored once; stacks and action sequences are index arithmetic.
+
+Rows are laid out as the demonstrations, then one ring (a lane) per environment. An episode of T steps takes T + 1
+rows: row 0 holds its first observation, and row i holds observation i with the action and reward that led to it.
+An episode's length is stored at its first row, so it is evicted whole when its lane overwrites that row.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
+from mjxbigym.types import Batch, Observation, Transition
+
+_FRAME = (len(CAMERAS), IMAGE_SIZE, IMAGE_SIZE, 3)
+
+
+class ReplayState(struct.PyTreeNode):
+    rgb: jax.Array  # uint8 [rows, 63504]
+    state: jax.Array  # float32 [rows, D]
+    action: jax.Array  # float32 [rows, A]
+    reward: jax.Array  # float32 [rows]
+    terminated: jax.Array  # bool [rows]
+    length: jax.Array  # int32 [rows], of the finished episode that starts here; otherwise 0
+    successful: jax.Array  # bool [rows], whether that episode counts as a demonstration
+    first_row: jax.Array  # int32 [lanes], of each episode in progress
+    steps: jax.Array  # int32 [lanes], stored of it so far
+
+
+@dataclass(frozen=True)
+class Replay:
+    state_size: int
+    action_size: int
+    demo_rows: int
+    lanes: int
+    lane_rows: int  # more than the longest episode has steps
+
+    @property
+    def rows(self) -> int:
+        return self.demo_rows + self.lanes * self.lane_rows
+
+    @property
+    def bytes(self) -> int:
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(jax.eval_shape(self.init)))
+
+    def init(self) -> ReplayState:
+        return ReplayState(
+            rgb=jnp.zeros((self.rows, math.prod(_FRAME)), jnp.uint8),
+            state=jnp.zeros((self.rows, self.state_size)),
+            action=jnp.zeros((self.rows, self.action_size)),
+            reward=jnp.zeros(self.rows),
+            terminated=jnp.zeros(self.rows, bool),
+            length=jnp.zeros(self.rows, jnp.int32),
+            successful=jnp.zeros(self.rows, bool),
+            first_row=self.demo_rows + self.lane_rows * jnp.arange(self.lanes),
+            steps=jnp.full(self.lanes, -1, jnp.int32),
+        )
+
+    def write_observations(self, state: ReplayState, rows: jax.Array, observation: Observation) -> ReplayState:
+        """Rows past the end are dropped, which is how writes are masked."""
+        return state.replace(
+            rgb=state.rgb.at[rows].set(observation.rgb.reshape(len(rows), -1), mode="drop"),
+            state=state.state.at[rows].set(observation.state, mode="drop"),
+            length=state.length.at[rows].set(0, mode="drop"),
+        )
+
+    def close_demos(self, state: ReplayState, actions: Sequence[np.ndarray]) -> ReplayState:
+        """Make successful episodes of the observations written from row 0, given the actions [T, A] of each."""
+        lengths = np.array([len(taken) for taken in actions])
+        last_rows = np.cumsum(lengths + 1) - 1
+        action = np.concatenate([np.pad(taken, ((1, 0), (0, 0))) for taken in actions])
+        return state.replace(
+            action=state.action.at[: self.demo_rows].set(action),
+            reward=state.reward.at[last_rows].set(1),
+            terminated=state.terminated.at[last_rows].set(True),
+            length=state.length.at[last_rows - lengths].set(lengths),
+            successful=state.successful.at[last_rows - lengths].set(True),
+        )
+
+    def begin(self, state: ReplayState, observation: Observation, mask: jax.Array) -> ReplayState:
+        """Start an episode in each lane of `mask`, with its first observation."""
+        first_row = jnp.where(mask, self._row(state.first_row, state.steps + 1), state.first_row)
+        state = state.replace(first_row=first_row, steps=jnp.where(mask, 0, state.steps))
+        return self.write_observations(state, jnp.where(mask, first_row, self.rows), observation)
+
+    def add(self, state: ReplayState, transition: Transition, mask: jax.Array) -> ReplayState:
+        """Store a step in each lane of `mask`. An episode can be sampled once it has ended.
+
+        One that ends with the reward is relabelled as a demonstration.
+        """
+        steps = state.steps + mask
+        rows = jnp.where(mask, self._row(state.first_row, steps), self.rows)
+        ended = jnp.where(mask & (transition.terminated | transition.truncated), state.first_row, self.rows)
+        state = self.write_observations(state, rows, transition.observation)
+        return state.replace(
+            action=state.action.at[rows].set(transition.action, mode="drop"),
+            reward=state.reward.at[rows].set(transition.reward, mode="drop"),
+            terminated=state.terminated.at[rows].set(transition.terminated, mode="drop"),
+            length=state.length.at[ended].set(steps, mode="drop"),
+            successful=state.successful.at[ended].set(transition.reward > 0, mode="drop"),
+            steps=steps,
+        )
+
+    def draw(self, state: ReplayState, key: jax.Array, size: int, demo_size: int) -> tuple[jax.Array, jax.Array]:
+        """First rows and step numbers (from 1) of `size` transitions of any episode, then `demo_size` of successes.
+
+        As upstream, an episode is drawn uniformly and then one of its steps, which favours short episodes' steps.
+        """
+        any_key, demo_key, step_key = jax.random.split(key, 3)
+        finished = state.length > 0
+        first_rows = jnp.concatenate(
+            [_draw_among(finished, any_key, size), _draw_among(finished & state.successful, demo_key, demo_size)]
+        )
+        return first_rows, jax.random.randint(step_key, first_rows.shape, 1, state.length[first_rows] + 1)
+
+    def gather(
+        self, state: ReplayState, first_rows: jax.Array, steps: jax.Array, frames: int, sequence: int, discount: float
+    ) -> Batch:
+        """The transitions that `draw` chose. Past an episode's edge, its first frame or last action is repeated."""
+
+        def rows(offsets: jax.Array) -> jax.Array:
+            within = jnp.clip(steps[:, None] + offsets, 0, state.length[first_rows, None])
+            return self._row(first_rows[:, None], within)
+
+        def stack(offsets: jax.Array) -> Observation:
+            rgb = state.rgb[rows(offsets)].reshape(-1, frames, *_FRAME)
+            rgb = jnp.moveaxis(rgb, 1, -2).reshape(-1, *_FRAME[:-1], 3 * frames)
+            return Observation(rgb, state.state[rows(offsets)].reshape(len(rgb), -1))
+
+        row = self._row(first_rows, steps)
+        return Batch(
+            observation=stack(jnp.arange(-frames, 0)),
+            action=state.action[rows(jnp.arange(sequence))],
+            reward=state.reward[row],
+            discount=jnp.where(state.terminated[row], 0.0, discount),
+            next_observation=stack(jnp.arange(-frames, 0) + 1),
+            demo=state.successful[first_rows],
+        )
+
+    def _row(self, first_row: jax.Array, step: jax.Array) -> jax.Array:
+        """The row `step` steps into an episode, wrapping round its lane."""
+        into_lane = (first_row - self.demo_rows) % self.lane_rows
+        wrapped = first_row - into_lane + (into_lane + step) % self.lane_rows
+        return jnp.where(first_row < self.demo_rows, first_row + step, wrapped)
+
+
+def _draw_among(eligible: jax.Array, key: jax.Array, size: int) -> jax.Array:
+    rank = jnp.cumsum(eligible)
+    return jnp.searchsorted(rank, jax.random.randint(key, (size,), 0, rank[-1]), side="right")

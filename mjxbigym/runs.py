@@ -1,0 +1,50 @@
+"""A run folder's record, `run.json`."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from mjxbigym.errors import UserError
+from mjxbigym.files import replacing
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    status: Literal["running", "finished", "stopped", "failed"]
+    interactions: int
+    updates: int
+    recipe: str  # the preset and a digest of the settings; runs that share it differ only in task and seed
+    config: dict[str, Any]  # with `auto` resolved
+    departures: list[str]  # every setting that differs from the paper's
+    choices: str  # why this engine and this controller
+    demos: dict[str, Any]
+    fingerprint: dict[str, Any]
+    machine: dict[str, Any]
+    format_version: int = FORMAT_VERSION
+
+    def write(self, folder: Path) -> None:
+        with replacing(folder / RECORD) as partial:
+            partial.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            fields = json.loads((folder / RECORD).read_bytes())
+            record = cls(**fields) if fields["format_version"] <= FORMAT_VERSION else None
+        except (ValueError, TypeError, KeyError) as error:
+            raise UserError(f"{folder / RECORD} is not a run's record ({error}). Restore it, or move it away.") from error
+        if record is None:
+            raise UserError(f"{folder} was written by a newer mjxbigym. Upgrade to read it.")
+        return record
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """Every run folder at or below `folder`."""
+    found = sorted(record.parent for record in folder.rglob(RECORD))
+    if not found:
+        raise UserError(f"There are no runs in {folder}. Train one first, or point runs= at the folder that has them.")
+    return found

@@ -1,0 +1,139 @@
+"""Online learning: act, update, step, draw and store, all inside one compiled loop."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from mjxbigym.agents.actor import Actor, ActorCarry
+from mjxbigym.agents.augmentation import augment
+from mjxbigym.env import Env, EnvState
+from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
+from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.types import Metrics, Observation, Transition, select
+
+
+class LoopState(struct.PyTreeNode):
+    agent: Any
+    replay: ReplayState
+    env: EnvState
+    observation: Observation  # of `env`
+    actor: ActorCarry
+    key: jax.Array
+
+
+class Tally(struct.PyTreeNode):
+    """What one chunk did."""
+
+    interactions: jax.Array
+    updates: jax.Array
+    metrics: Metrics  # summed over the updates
+
+
+@dataclass(frozen=True)
+class FinishedEpisode:
+    seed: int
+    length: int
+    outcome: Outcome
+    overflows: int
+
+
+def learn(actor: Actor, replay: Replay, agent_state: Any, replay_state: ReplayState, key: jax.Array) -> tuple[Any, Metrics]:
+    """One update: sample, augment, and take a gradient step."""
+    config, (draw_key, augment_key, update_key) = actor.config, jax.random.split(key, 3)
+    drawn = replay.draw(replay_state, draw_key, config.batch_size, config.demo_batch_size)
+    batch = replay.gather(replay_state, *drawn, config.frame_stack, config.sequence_length, config.discount)
+    return actor.agent.update(agent_state, augment(batch, config, augment_key), update_key)
+
+
+class OnlineLoop:
+    """Makes one update per interaction, whatever the number of environments.
+
+    A chunk stops early when an episode ends, because layouts are drawn on the host. Warm-ups run a whole batch at a
+    time, and the spare starts wait their turn.
+    """
+
+    def __init__(self, env: Env, actor: Actor, replay: Replay, replay_state: ReplayState, seed: int):
+        self._env, self._actor, self._replay = env, actor, replay
+        self._rng = np.random.default_rng(seed)
+        self._starts: deque[tuple[int, EnvState]] = deque()
+        self._seeds = np.zeros(env.num_envs, np.uint32)
+        self._compiled_chunk = jax.jit(self._chunk, donate_argnums=0)
+        self._compiled_restart = jax.jit(self._restart, donate_argnums=0)
+
+        everywhere = np.ones(env.num_envs, bool)
+        starts, carry = self._take_starts(everywhere), actor.init(jnp.asarray(self._seeds))
+        agent_key, key = jax.random.split(jax.random.key(seed))
+        agent_state = jax.jit(actor.agent.init)(carry.stack, agent_key)
+        state = LoopState(agent_state, replay_state, jax.device_put(starts), env.observe(starts), carry, key)
+        self.state: LoopState = self._compiled_restart(state, starts, self._seeds.copy(), everywhere)
+
+    def advance(self, granted: int) -> tuple[Tally, list[FinishedEpisode]]:
+        """Take up to `granted` interactions. Episodes that ended are reported, and replaced by new ones."""
+        self.state, tally = self._compiled_chunk(self.state, granted)
+        env = self.state.env
+        done, steps, outcome, overflows = map(np.array, (env.done, env.steps, env.outcome, env.overflows))
+        finished = [
+            FinishedEpisode(int(self._seeds[slot]), int(steps[slot]), Outcome(outcome[slot]), int(overflows[slot]))
+            for slot in np.flatnonzero(done)
+        ]
+        if finished:
+            starts = self._take_starts(done)
+            self.state = self._compiled_restart(self.state, starts, self._seeds.copy(), done)
+        return jax.device_get(tally), finished
+
+    def _take_starts(self, mask: np.ndarray) -> EnvState:
+        """A batch whose rows in `mask` are fresh episodes. Their seeds are noted."""
+        size = self._env.num_envs
+        if len(self._starts) < mask.sum():
+            seeds = self._rng.integers(EVALUATION_SEEDS.stop, 2**32, size)
+            batch = jax.device_get(self._env.reset(seeds))
+            self._starts.extend((seed, jax.tree.map(lambda x, n=n: x[n], batch)) for n, seed in enumerate(seeds))
+        seeds, states = zip(*(self._starts.popleft() for _ in range(mask.sum())), strict=True)
+        self._seeds[mask] = seeds
+        return jax.tree.map(lambda *rows: np.stack(rows)[np.cumsum(mask) - 1], *states)
+
+    def _restart(self, state: LoopState, starts: EnvState, seeds: jax.Array, mask: jax.Array) -> LoopState:
+        env = select(mask, starts, state.env)
+        observation = self._env.observe(env)
+        return state.replace(
+            replay=self._replay.begin(state.replay, self._actor.scaling.standardise(observation), mask),
+            env=env,
+            observation=observation,
+            actor=select(mask, self._actor.init(seeds), state.actor),
+        )
+
+    def _chunk(self, state: LoopState, granted: jax.Array) -> tuple[LoopState, Tally]:
+        def may_continue(carry: tuple[LoopState, Tally]) -> jax.Array:
+            return (carry[1].interactions < granted) & ~carry[0].env.done.any()
+
+        def step(carry: tuple[LoopState, Tally]) -> tuple[LoopState, Tally]:
+            return self._step(*carry, active=jnp.arange(self._env.num_envs) < granted - carry[1].interactions)
+
+        _, shapes = jax.eval_shape(lambda: learn(self._actor, self._replay, state.agent, state.replay, state.key))
+        tally = Tally(jnp.int32(0), jnp.int32(0), jax.tree.map(jnp.zeros_like, shapes))
+        return jax.lax.while_loop(may_continue, step, (state, tally))
+
+    def _step(self, state: LoopState, tally: Tally, active: jax.Array) -> tuple[LoopState, Tally]:
+        """One step of the `active` environments, in upstream's order: choose the action, update, then act."""
+        key, noise_key, learning_key = jax.random.split(state.key, 3)
+        actor, action = self._actor.act(self._actor.agent.policy_params(state.agent), state.actor, state.observation)
+        action = self._actor.explore(action, noise_key)
+
+        def update(turn: jax.Array, carry: tuple[Any, Tally]) -> tuple[Any, Tally]:
+            agent, tally = carry
+            agent, metrics = learn(self._actor, self._replay, agent, state.replay, jax.random.fold_in(learning_key, turn))
+            return agent, tally.replace(updates=tally.updates + 1, metrics=jax.tree.map(jnp.add, tally.metrics, metrics))
+
+        agent, tally = jax.lax.fori_loop(0, active.sum(), update, (state.agent, tally))
+
+        env = select(active, self._env.step(state.env, action), state.env)
+        observation = self._env.observe(env)
+        stored = self._actor.scaling.standardise(observation)
+        replay = self._replay.add(state.replay, Transition(action, stored, env.reward, env.terminated, env.truncated), active)
+        state = LoopState(agent, replay, env, observation, select(active, actor, state.actor), key)
+        return state, tally.replace(interactions=tally.interactions + active.sum())

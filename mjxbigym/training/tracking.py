@@ -1,0 +1,62 @@
+"""What a run reports as it goes: `metrics.jsonl` and the progress bar."""
+
+import json
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from mjxbigym.budget import Budget
+from mjxbigym.progress import progress_bar, say
+from mjxbigym.protocol import Outcome
+from mjxbigym.training.online import FinishedEpisode, Tally
+
+
+class Tracker:
+    def __init__(self, folder: Path, budget: Budget):
+        self._file = (folder / "metrics.jsonl").open("w", encoding="utf-8", buffering=1)
+        self._bar = progress_bar("Training", budget.limit, "step")
+        self._started = time.monotonic()
+        self._sums: Counter[str] = Counter()
+        self._updates = 0
+        self._recent: deque[bool] = deque(maxlen=10)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+        self._file.close()
+
+    def record(self, budget: Budget, tally: Tally, finished: Sequence[FinishedEpisode]) -> None:
+        """Take in a chunk. Each episode gets a line at once; the losses wait for `write_losses`."""
+        self._sums.update({name: float(total) for name, total in tally.metrics.items()})
+        self._updates += int(tally.updates)
+        for episode in finished:
+            success = episode.outcome == Outcome.SUCCESS
+            self._write(
+                "episode",
+                budget,
+                seed=episode.seed,
+                success=int(success),
+                length=episode.length,
+                termination=episode.outcome.name.lower(),
+                overflows=episode.overflows,
+            )
+            self._recent.append(success)
+            self._bar.set_postfix_str(f"{sum(self._recent)} of the last {len(self._recent)} episodes succeeded", False)
+            if episode.overflows:
+                say(f"Contacts were dropped on {episode.overflows} steps of an episode. Raise max_contacts.")
+        self._bar.update(int(tally.interactions))
+
+    def write_losses(self, budget: Budget) -> None:
+        """Their means since the previous line."""
+        self._write("update", budget, **{name: total / self._updates for name, total in self._sums.items()})
+        self._sums.clear()
+        self._updates = 0
+
+    def _write(self, kind: str, budget: Budget, **values: object) -> None:
+        spent = {"interactions": budget.interactions, "updates": budget.updates}
+        seconds = round(time.monotonic() - self._started, 2)
+        print(json.dumps({"kind": kind, **spent, "seconds": seconds, **values}), file=self._file)
