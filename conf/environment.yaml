@@ -1,4 +1,3 @@
-engine: auto  # or mjx_warp, mjx_jax, native
 physics: fast  # or reference: upstream's 1 ms step and no-slip pass, on the native engine only
 wbc: auto  # or groot (NVIDIA's, as upstream), builtin (ours, for machines with no network)
 max_contacts: 48  # per environment; sizes the buffers of the MJX engines

@@ -9,6 +9,7 @@ task: null  # needed by scripted and idle; with checkpoints, scores only this ta
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
 num_envs: 100  # episodes played at once; it does not change which are played
+engine: auto  # or mjx_warp, mjx_jax, native; it need not be the one that a run trained on
 physics: null  # each run's own; fast for scripted and idle
 video: true
 out: scores

@@ -1,5 +1,15 @@
 # The commands choose their own folders and print their own progress, so Hydra writes and logs nothing.
 hydra:
+  help:
+    template: |
+      Settings are given as key=value. -m runs one job for each of key=a,b,c.
+
+      Groups:
+
+      $APP_CONFIG_GROUPS
+      Settings and their defaults:
+
+      $CONFIG
   output_subdir: null
   run:
     dir: .

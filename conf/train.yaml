@@ -11,6 +11,7 @@ defaults:
 task: ???
 seed: 1
 num_envs: 1  # environments stepped together; there is still one update per interaction
+engine: auto  # or mjx_warp, mjx_jax, native
 budget:
   interactions: 101000
 out: runs

@@ -59,7 +59,9 @@ def move_fingers(targets: jax.Array, physical: jax.Array) -> jax.Array:
 def servo_targets(lower_body: jax.Array, physical: jax.Array, fingers: jax.Array) -> jax.Array:
     """MuJoCo's `ctrl` [N, 33]."""
     left, right = jnp.split(jnp.clip(physical[:, ARMS], *joints.limits_of(joints.ARMS)), 2, axis=1)
-    return jnp.concatenate([lower_body, left, fingers[:, :1], fingers[:, :1], right, fingers[:, 1:], fingers[:, 1:]], axis=1)
+    return jnp.concatenate(
+        [lower_body, left, fingers[:, :1], fingers[:, :1], right, fingers[:, 1:], fingers[:, 1:]], axis=1
+    )
 
 
 def gripper_state(qpos: jax.Array) -> jax.Array:

@@ -51,7 +51,8 @@ class Checkpoints:
             )
         except Exception as error:  # TensorStore reports damage as a bare Exception
             raise UserError(
-                f"The checkpoint {self._folder / str(step)} is corrupt or incomplete. Copy it again from where it was made."
+                f"The checkpoint {self._folder / str(step)} is corrupt or incomplete. "
+                "Copy it again from where it was made."
             ) from error
         if (version := items["about"]["format_version"]) > FORMAT_VERSION:
             raise UserError(f"{self._folder} was written by a newer mjxbigym (format {version}). Upgrade to read it.")

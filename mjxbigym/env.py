@@ -119,7 +119,9 @@ class Env:
         seeds = list(seeds)
         if len(seeds) != self.num_envs:
             raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seeds)}.")
-        qpos, mocap_pos = (jnp.asarray(np.stack(part), jnp.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
+        qpos, mocap_pos = (
+            jnp.asarray(np.stack(part), jnp.float32) for part in zip(*map(self.lay_out, seeds), strict=True)
+        )
         physics = Physics.unplaced(self.model, qpos, jnp.zeros((self.num_envs, self.model.nv)), mocap_pos)
         state = EnvState.start(physics, len(self._lamps))
         standing = jnp.tile(actions.standing_action(self.action_size), (self.num_envs, 1))
@@ -130,7 +132,8 @@ class Env:
     def step(self, state: EnvState, action: ArrayLike) -> EnvState:
         """Advance by 20 ms under `action` [N, A], clipped to [-1, 1]. A finished episode stays as it ended.
 
-        A non-finite action is refused. Under `jit`, where nothing can be raised, it ends its episode as a physics error.
+        A non-finite action is refused. Under `jit`, where nothing can be raised, it ends that episode as a physics
+        error.
         """
         action = jnp.asarray(action, jnp.float32)
         if action.shape != (len(state.steps), self.action_size):
@@ -161,7 +164,12 @@ class Env:
 
     def proprioception(self, qpos: jax.Array, qvel: jax.Array) -> jax.Array:
         """Upstream's state vector [N, D]. The pelvis pose is in it twice."""
-        parts = qpos[:, self._observed], qvel[:, self._observed], actions.gripper_state(qpos), qpos[:, joints.PELVIS_POSE]
+        parts = (
+            qpos[:, self._observed],
+            qvel[:, self._observed],
+            actions.gripper_state(qpos),
+            qpos[:, joints.PELVIS_POSE],
+        )
         return jnp.concatenate(parts, axis=1)
 
     def colours(self, lit: jax.Array) -> jax.Array:
@@ -207,12 +215,16 @@ class Env:
             lit = lit.at[:, index].set(jnp.where(changeable, is_met(physics), lit[:, index]))
             changeable &= lit[:, index]
         overflows = state.overflows + faults.overflow
-        moved = state.replace(physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows)
+        moved = state.replace(
+            physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows
+        )
         return select(active & ~faults.unstable, moved, state.replace(unstable=state.unstable | ~state.done))
 
     def _hold_pinned_joints(self, state: EnvState, qpos: jax.Array) -> EnvState:
         qpos = state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos])
-        return state.replace(physics=state.physics.replace(qpos=qpos, qvel=state.physics.qvel.at[:, self._pinned_qvel].set(0)))
+        return state.replace(
+            physics=state.physics.replace(qpos=qpos, qvel=state.physics.qvel.at[:, self._pinned_qvel].set(0))
+        )
 
     def _apply_rules(self, state: EnvState) -> EnvState:
         """Count the step just taken: the hold, the reward, the fall and the ways to end."""

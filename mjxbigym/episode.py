@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -42,13 +43,15 @@ class Episode:
     def load(cls, path: Path) -> Self:
         try:
             with np.load(path) as archive:
-                fields = {name: array if array.ndim else array.item() for name, array in archive.items()}
+                fields: dict[str, Any] = {
+                    name: array if array.ndim else array.item() for name, array in archive.items()
+                }
             version = fields.pop("format_version")
         except UNREADABLE_ARCHIVE as error:
             raise UserError(f"{path} is not a readable episode. Delete it, and it will be made again.") from error
         if version > FORMAT_VERSION:
             raise UserError(f"{path} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
-        return cls(**fields | {"outcome": Outcome(fields["outcome"])})
+        return cls(outcome=Outcome(fields.pop("outcome")), **fields)
 
     def draw(self, env: Env, view: Callable[[EnvState], Tree], every: int = 1, batch: int = 32) -> Iterator[Tree]:
         """`view` of the recorded states, a batch at a time. With `env.observe`, these are the policy's observations."""
@@ -57,4 +60,4 @@ class Episode:
         for rows in np.split(wanted, range(batch, len(wanted), batch)):
             padded = np.resize(rows, batch)  # one shape, so one compilation
             drawn = view(env.restore(self.qpos[padded], self.qvel[padded], mocap_pos, self.lit[padded]))
-            yield jax.tree.map(lambda array, size=len(rows): np.asarray(array)[:size], drawn)
+            yield jax.tree.map(itemgetter(slice(len(rows))), jax.device_get(drawn))

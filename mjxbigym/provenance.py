@@ -49,4 +49,6 @@ def machine() -> dict[str, Any]:
 
 
 def describe_choices(env: Env) -> str:
-    return f"engine={env.engine_name} ({env.engine_reason}), wbc={env.wbc.name} ({env.wbc.reason}), physics={env.physics}"
+    return (
+        f"engine={env.engine_name} ({env.engine_reason}), wbc={env.wbc.name} ({env.wbc.reason}), physics={env.physics}"
+    )

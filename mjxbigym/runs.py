@@ -10,11 +10,12 @@ from mjxbigym.files import replacing
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+Status = Literal["running", "finished", "stopped", "failed"]
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    status: Literal["running", "finished", "stopped", "failed"]
+    status: Status
     interactions: int
     updates: int
     recipe: str  # the preset and a digest of the settings; runs that share it differ only in task and seed
@@ -36,7 +37,9 @@ class RunRecord:
             fields = json.loads((folder / RECORD).read_bytes())
             record = cls(**fields) if fields["format_version"] <= FORMAT_VERSION else None
         except (ValueError, TypeError, KeyError) as error:
-            raise UserError(f"{folder / RECORD} is not a run's record ({error}). Restore it, or move it away.") from error
+            raise UserError(
+                f"{folder / RECORD} is not a run's record ({error}). Restore it, or move it away."
+            ) from error
         if record is None:
             raise UserError(f"{folder} was written by a newer mjxbigym. Upgrade to read it.")
         return record

@@ -1,5 +1,6 @@
 # @package _global_
 # Small networks and budgets that learn on two CPU cores. This is not the paper's recipe, and results say so.
+# Each agent's sizes are in agent_preset/<agent>_quick.yaml.
 preset: quick
 demos:
   count: 20

@@ -64,7 +64,9 @@ class Actor:
     def act(self, params: Params, carry: ActorCarry, observation: Observation) -> tuple[ActorCarry, jax.Array]:
         newest = self.scaling.standardise(observation)
         repeated = jax.tree.map(lambda frame: jnp.tile(frame, self.config.frame_stack), newest)
-        pushed = jax.tree.map(lambda old, new: jnp.concatenate([old[..., new.shape[-1] :], new], -1), carry.stack, newest)
+        pushed = jax.tree.map(
+            lambda old, new: jnp.concatenate([old[..., new.shape[-1] :], new], -1), carry.stack, newest
+        )
         stack = select(carry.steps == 0, repeated, pushed)
         plan = self.agent.plan(params, stack, jax.vmap(jax.random.fold_in)(carry.key, carry.steps))
         ensemble, action = carry.ensemble.add(plan, self.config.ensemble_gain)
@@ -74,4 +76,6 @@ class Actor:
         """The noise of online training, added after the ensemble."""
         everywhere, on_base = jax.random.normal(key, (2, *action.shape))
         is_base = jnp.arange(action.shape[1]) < _BASE_SLOTS
-        return jnp.clip(action + self.config.exploration_noise * everywhere + self.config.base_noise * is_base * on_base, -1, 1)
+        return jnp.clip(
+            action + self.config.exploration_noise * everywhere + self.config.base_noise * is_base * on_base, -1, 1
+        )

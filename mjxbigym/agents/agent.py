@@ -62,7 +62,9 @@ def find_schema(path: str) -> type[AgentConfig]:
     try:
         schema = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"Cannot import the agent's schema {path!r}: {error}. Install the package that has it.") from error
+        raise UserError(
+            f"Cannot import the agent's schema {path!r}: {error}. Install the package that has it."
+        ) from error
     if not (isinstance(schema, type) and issubclass(schema, AgentConfig)):
         raise UserError(f"agent.schema must name a subclass of AgentConfig, but {path!r} does not.")
     return schema

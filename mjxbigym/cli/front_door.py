@@ -74,7 +74,9 @@ def _explain(error: BaseException, config_name: str) -> str:
         key = typed[1] if typed else str(cause.full_key)
         section = key.rpartition(".")[0]
         nearby = [k for k in keys if k.startswith(f"{section}.")] or [k for k in keys if not k.startswith("agent.")]
-        return unknown_choice("setting", key, list(dict.fromkeys([*difflib.get_close_matches(key, keys, n=1), *nearby])))
+        return unknown_choice(
+            "setting", key, list(dict.fromkeys([*difflib.get_close_matches(key, keys, n=1), *nearby]))
+        )
     if isinstance(cause, OmegaConfBaseException):
         return f"Bad value for {cause.full_key}: {str(cause).splitlines()[0]}."
     if isinstance(error, HydraException):

@@ -20,5 +20,7 @@ def _train(settings: DictConfig) -> None:
 
     config = to_dataclass(settings, TrainConfig)
     paper = flatten(hydra.compose("train", [f"agent={HydraConfig.get().runtime.choices['agent']}"]))
-    changed = {key: value for key, value in flatten(settings).items() if key not in _FREE_SETTINGS and value != paper.get(key)}
+    changed = {
+        key: value for key, value in flatten(settings).items() if key not in _FREE_SETTINGS and value != paper.get(key)
+    }
     train(config, [f"{key}={value} (paper: {paper.get(key)})" for key, value in changed.items()])

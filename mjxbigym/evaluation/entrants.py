@@ -47,7 +47,9 @@ def find_entrants(config: EvaluateConfig) -> list[Entrant]:
         return [_untrained(config, make_env)]
     entrants = list(_runs(config, make_env))
     if not entrants:
-        raise UserError(f"No run in {config.runs or 'runs'} has a checkpoint{f' for {config.task}' if config.task else ''}.")
+        raise UserError(
+            f"No run in {config.runs or 'runs'} has a checkpoint{f' for {config.task}' if config.task else ''}."
+        )
     return entrants
 
 

@@ -31,7 +31,9 @@ class LearnedPolicy:
     def act(self, carry: ActorCarry, state: EnvState) -> tuple[ActorCarry, jax.Array]:
         return self._compiled_act(self._params, self._scaling, carry, self._env.observe(state))
 
-    def _act(self, params: Params, scaling: Scaling, carry: ActorCarry, seen: Observation) -> tuple[ActorCarry, jax.Array]:
+    def _act(
+        self, params: Params, scaling: Scaling, carry: ActorCarry, seen: Observation
+    ) -> tuple[ActorCarry, jax.Array]:
         carry, action = Actor(self._agent, self._config, scaling).act(params, carry, seen)
         # The checkpoint's own ranges say what its actions mean.
         return carry, self._env.normalize_action(actions.denormalize(action, scaling.action_low, scaling.action_high))

@@ -14,7 +14,6 @@ from mjxbigym.progress import progress_bar, say
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS, Outcome
 from mjxbigym.provenance import digest, fingerprint, machine
 from mjxbigym.reports import results
-
 from mjxbigym.reports.scores import EpisodeResult, Score, score
 from mjxbigym.rollout import play
 
@@ -55,7 +54,12 @@ def evaluate(config: EvaluateConfig) -> list[Score]:
 def _play_entrant(entrant: Entrant, seeds: range, keep: Callable[[EpisodeResult], None]) -> Episode:
     """Returns the episode to film: the last checkpoint's first seed, however it went."""
     env = entrant.env
-    labels = {"task": env.task.name, "method": entrant.method, "run": entrant.run, "fingerprint": digest(fingerprint(env))}
+    labels = {
+        "task": env.task.name,
+        "method": entrant.method,
+        "run": entrant.run,
+        "fingerprint": digest(fingerprint(env)),
+    }
     with progress_bar(entrant.run, len(entrant.checkpoints) * len(seeds), "episode") as bar:
         for checkpoint in entrant.checkpoints:
             for episode in play(env, entrant.policy_at(checkpoint), seeds):
@@ -81,10 +85,16 @@ def _play_entrant(entrant: Entrant, seeds: range, keep: Callable[[EpisodeResult]
 
 def _protocol_departures(config: EvaluateConfig) -> list[str]:
     official = {"episodes": EVALUATION_EPISODES, "seed_base": EVALUATION_SEEDS.start}
-    return [f"{key}={getattr(config, key)} (paper: {value})" for key, value in official.items() if getattr(config, key) != value]
+    return [
+        f"{key}={getattr(config, key)} (paper: {value})"
+        for key, value in official.items()
+        if getattr(config, key) != value
+    ]
 
 
-def _write_description(config: EvaluateConfig, entrants: Sequence[Entrant], departures: dict[str, list[str]], out: Path) -> None:
+def _write_description(
+    config: EvaluateConfig, entrants: Sequence[Entrant], departures: dict[str, list[str]], out: Path
+) -> None:
     description = {
         "format_version": results.FORMAT_VERSION,
         "config": asdict(config),

@@ -1,6 +1,7 @@
 """An episode as a video: an outside view, beside what the three cameras saw."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,9 @@ _MOST_FRAMES = 500  # a longer episode gets a lower frame rate, and still plays 
 
 def write_video(env: Env, episode: Episode, path: Path) -> None:
     import imageio.v2 as imageio
+
+    # Otherwise imageio forks to start ffmpeg, which is unsafe once JAX has threads.
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
 
     every = max(2, math.ceil(len(episode) / _MOST_FRAMES))
     with replacing(path) as partial, imageio.get_writer(partial, fps=CONTROL_HZ / every, macro_block_size=8) as video:

@@ -31,7 +31,11 @@ def write_summaries(rows: Sequence[EpisodeResult], scores: Sequence[Score], out:
     by_checkpoint = []
     for values, grouped in itertools.groupby(rows, lambda row: [getattr(row, label) for label in labels]):
         successes = [row.success for row in grouped]
-        counts = {"episodes": len(successes), "successes": sum(successes), "success_rate": sum(successes) / len(successes)}
+        counts = {
+            "episodes": len(successes),
+            "successes": sum(successes),
+            "success_rate": sum(successes) / len(successes),
+        }
         by_checkpoint.append(dict(zip(labels, values, strict=True)) | counts)
     _write_csv(out / BY_CHECKPOINT, by_checkpoint)
     _write_csv(out / BY_METHOD, [asdict(score) | {"departures": "; ".join(score.departures)} for score in scores])

@@ -60,7 +60,10 @@ def score(rows: Sequence[EpisodeResult], departures: Mapping[str, Sequence[str]]
     for (task, method, fingerprint), cell in group(rows, lambda row: (row.task, row.method, row.fingerprint)).items():
         runs = group(cell, lambda row: row.run)
         by_checkpoint = [
-            [statistics.fmean(row.success for row in played) for played in group(run, lambda row: row.checkpoint).values()]
+            [
+                statistics.fmean(row.success for row in played)
+                for played in group(run, lambda row: row.checkpoint).values()
+            ]
             for run in runs.values()
         ]
         means = [statistics.fmean(rates) for rates in by_checkpoint]

@@ -19,8 +19,14 @@ def format_table(scores: Sequence[Score]) -> str:
             success = f"{100 * s.success_rate:.1f}{error}"
             rows.append([method, s.task, success, s.runs, s.episodes, s.falls, s.timeouts, s.physics_errors])
         if len(own) > 1:
-            rows.append([method, f"mean of {len(own)} tasks", f"{100 * statistics.fmean(s.success_rate for s in own):.1f}"])
+            rows.append(
+                [method, f"mean of {len(own)} tasks", f"{100 * statistics.fmean(s.success_rate for s in own):.1f}"]
+            )
         if departures := dict.fromkeys(departure for score in own for departure in score.departures):
-            notes.append(textwrap.fill(f"{method} is not the paper's setting: {'; '.join(departures)}.", 110, break_on_hyphens=False))
+            notes.append(
+                textwrap.fill(
+                    f"{method} is not the paper's setting: {'; '.join(departures)}.", 110, break_on_hyphens=False
+                )
+            )
     headers = ["Method", "Task", "Success (%)", "Runs", "Episodes", "Falls", "Time-outs", "Physics errors"]
     return "\n\n".join([tabulate(rows, headers, disable_numparse=True), *notes])

@@ -52,7 +52,9 @@ def _on_side(side: str, limb: tuple[Servo, ...]) -> list[Servo]:
     """The tables give the left side. On the right, roll ranges are mirrored."""
     mirrored = side == "right"
     return [
-        replace(s, name=f"{side}_{s.name}", limits=(-s.limits[1], -s.limits[0]) if mirrored and s.axis == X else s.limits)
+        replace(
+            s, name=f"{side}_{s.name}", limits=(-s.limits[1], -s.limits[0]) if mirrored and s.axis == X else s.limits
+        )
         for s in limb
     ]
 

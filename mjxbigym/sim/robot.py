@@ -17,7 +17,12 @@ from mjxbigym.sim.shapes import Layer, Surface, about, add_box, add_capsule, add
 
 SKIN = Surface(strikes=Layer.MOVING)
 PAD = Surface(
-    friction=(1.5, 0.05, 0.0001), time_constant=0.004, impedance=(0.95, 0.99), priority=1, condim=4, strikes=Layer.MOVING
+    friction=(1.5, 0.05, 0.0001),
+    time_constant=0.004,
+    impedance=(0.95, 0.99),
+    priority=1,
+    condim=4,
+    strikes=Layer.MOVING,
 )
 PINCH_POINT = (0.148, 0.0, 0.0)  # in the wrist-yaw frame
 CAMERA_FOVY = 60  # degrees
@@ -100,6 +105,11 @@ def _add_hand(spec: mujoco.MjSpec, side: str) -> None:
 
 def _exclude_rounded_ends(spec: mujoco.MjSpec) -> None:
     """A capsule's end reaches past its link, into the next link but one. The real links never meet there."""
-    pairs = [("hip_pitch", "hip_yaw"), ("elbow", "wrist_pitch"), ("wrist_roll", "wrist_yaw"), ("wrist_roll", "dex1_base")]
+    pairs = [
+        ("hip_pitch", "hip_yaw"),
+        ("elbow", "wrist_pitch"),
+        ("wrist_roll", "wrist_yaw"),
+        ("wrist_roll", "dex1_base"),
+    ]
     for side, (first, second) in itertools.product(joints.SIDES, pairs):
         spec.add_exclude(bodyname1=f"{side}_{first}_link", bodyname2=f"{side}_{second}_link")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-Vector = Sequence[float]
+Vector = Sequence[float] | np.ndarray
 Span = tuple[float, float]
 Colour = tuple[float, float, float]
 
@@ -92,6 +93,10 @@ def draw_cylinder(body: mujoco.MjsBody, colour: Colour, start: Vector, end: Vect
 
 def draw_ellipsoid(body: mujoco.MjsBody, colour: Colour, centre: Vector, radii: Vector) -> None:
     add_geom(body, GHOST, colour, type=mujoco.mjtGeom.mjGEOM_ELLIPSOID, pos=centre, size=radii)
+
+
+def rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
+    return Rotation.from_quat(quaternion, scalar_first=True).as_matrix()
 
 
 def about(centre: float, half: float) -> Span:

@@ -26,7 +26,9 @@ def _reach_task(name: str, description: str, time_limit: int, *targets: _Target)
     def layout(rng: np.random.RandomState) -> Layout:
         return Layout(positions={f"{t.name}/sphere": t.centre + rng.uniform(-_SCATTER, _SCATTER) for t in targets})
 
-    lamps = tuple(Lamp(f"{t.name}/sphere", t.colour, hand_near(t.hands, f"{t.name}/sphere", TARGET_RADIUS)) for t in targets)
+    lamps = tuple(
+        Lamp(f"{t.name}/sphere", t.colour, hand_near(t.hands, f"{t.name}/sphere", TARGET_RADIUS)) for t in targets
+    )
     return Task(
         name,
         description,

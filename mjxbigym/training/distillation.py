@@ -96,7 +96,9 @@ def _make_driver() -> jax.stages.Wrapped:
             return (physics, state, still_upright), (state.history, command.walking, upright)
 
         physics = Physics.unplaced(model, jnp.asarray(qpos), jnp.zeros((ROBOTS, model.nv)), jnp.zeros((ROBOTS, 0, 3)))
-        return jax.lax.scan(step, (physics, ControllerState.cleared(ROBOTS), jnp.ones(ROBOTS, bool)), (physical, kicks))[1]
+        return jax.lax.scan(
+            step, (physics, ControllerState.cleared(ROBOTS), jnp.ones(ROBOTS, bool)), (physical, kicks)
+        )[1]
 
     return jax.jit(drive)
 
@@ -110,7 +112,10 @@ class _Pupil:
         self._weights = Network(_random_layers(ESTIMATOR_WIDTHS, rng), _random_layers(ACTOR_WIDTHS, rng))
         self._optimizer_state = optimizer.init(self._weights)
         self._update = jax.jit(partial(_update, optimizer))
-        self._inputs, self._labels = np.empty((0, ESTIMATOR_WIDTHS[0]), np.float32), np.empty((0, ACTOR_WIDTHS[-1]), np.float32)
+        self._inputs, self._labels = (
+            np.empty((0, ESTIMATOR_WIDTHS[0]), np.float32),
+            np.empty((0, ACTOR_WIDTHS[-1]), np.float32),
+        )
 
     def study(self, histories: np.ndarray, teacher: Network, rng: np.random.Generator) -> float:
         """Add these histories to the lessons and train. Returns the mean squared error of the last updates."""
@@ -133,7 +138,11 @@ class _Pupil:
 
 
 def _update(
-    optimizer: optax.GradientTransformation, weights: Network, state: optax.OptState, inputs: jax.Array, labels: jax.Array
+    optimizer: optax.GradientTransformation,
+    weights: Network,
+    state: optax.OptState,
+    inputs: jax.Array,
+    labels: jax.Array,
 ) -> tuple[Network, optax.OptState, jax.Array]:
     def loss(weights: Network) -> tuple[jax.Array, jax.Array]:
         # The distance, not its square, so that stumbles do not drown out the small errors of standing still.

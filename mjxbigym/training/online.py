@@ -1,4 +1,4 @@
-"""Online learning: act, update, step, draw and store, all inside one compiled loop."""
+"""Online learning: act, step, draw, store and update, all inside one compiled loop."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -42,7 +42,9 @@ class FinishedEpisode:
     overflows: int
 
 
-def learn(actor: Actor, replay: Replay, agent_state: Any, replay_state: ReplayState, key: jax.Array) -> tuple[Any, Metrics]:
+def learn(
+    actor: Actor, replay: Replay, agent_state: Any, replay_state: ReplayState, key: jax.Array
+) -> tuple[Any, Metrics]:
     """One update: sample, augment, and take a gradient step."""
     config, (draw_key, augment_key, update_key) = actor.config, jax.random.split(key, 3)
     drawn = replay.draw(replay_state, draw_key, config.batch_size, config.demo_batch_size)
@@ -93,8 +95,8 @@ class OnlineLoop:
             seeds = self._rng.integers(EVALUATION_SEEDS.stop, 2**32, size)
             batch = jax.device_get(self._env.reset(seeds))
             self._starts.extend((seed, jax.tree.map(lambda x, n=n: x[n], batch)) for n, seed in enumerate(seeds))
-        seeds, states = zip(*(self._starts.popleft() for _ in range(mask.sum())), strict=True)
-        self._seeds[mask] = seeds
+        taken, states = zip(*(self._starts.popleft() for _ in range(mask.sum())), strict=True)
+        self._seeds[mask] = taken
         return jax.tree.map(lambda *rows: np.stack(rows)[np.cumsum(mask) - 1], *states)
 
     def _restart(self, state: LoopState, starts: EnvState, seeds: jax.Array, mask: jax.Array) -> LoopState:
@@ -119,21 +121,25 @@ class OnlineLoop:
         return jax.lax.while_loop(may_continue, step, (state, tally))
 
     def _step(self, state: LoopState, tally: Tally, active: jax.Array) -> tuple[LoopState, Tally]:
-        """One step of the `active` environments, in upstream's order: choose the action, update, then act."""
+        """One step of the `active` environments, and as many updates."""
         key, noise_key, learning_key = jax.random.split(state.key, 3)
         actor, action = self._actor.act(self._actor.agent.policy_params(state.agent), state.actor, state.observation)
         action = self._actor.explore(action, noise_key)
-
-        def update(turn: jax.Array, carry: tuple[Any, Tally]) -> tuple[Any, Tally]:
-            agent, tally = carry
-            agent, metrics = learn(self._actor, self._replay, agent, state.replay, jax.random.fold_in(learning_key, turn))
-            return agent, tally.replace(updates=tally.updates + 1, metrics=jax.tree.map(jnp.add, tally.metrics, metrics))
-
-        agent, tally = jax.lax.fori_loop(0, active.sum(), update, (state.agent, tally))
-
         env = select(active, self._env.step(state.env, action), state.env)
         observation = self._env.observe(env)
         stored = self._actor.scaling.standardise(observation)
-        replay = self._replay.add(state.replay, Transition(action, stored, env.reward, env.terminated, env.truncated), active)
+        replay = self._replay.add(
+            state.replay, Transition(action, stored, env.reward, env.terminated, env.truncated), active
+        )
+
+        # Updates read the replay after it is written. The other way round, XLA copies the whole buffer at every step.
+        def update(turn: jax.Array, carry: tuple[Any, Tally]) -> tuple[Any, Tally]:
+            agent, tally = carry
+            agent, metrics = learn(self._actor, self._replay, agent, replay, jax.random.fold_in(learning_key, turn))
+            return agent, tally.replace(
+                updates=tally.updates + 1, metrics=jax.tree.map(jnp.add, tally.metrics, metrics)
+            )
+
+        agent, tally = jax.lax.fori_loop(0, active.sum(), update, (state.agent, tally))
         state = LoopState(agent, replay, env, observation, select(active, actor, state.actor), key)
         return state, tally.replace(interactions=tally.interactions + active.sum())

@@ -21,7 +21,7 @@ from mjxbigym.errors import UserError
 from mjxbigym.progress import say
 from mjxbigym.provenance import describe_choices, digest, fingerprint, machine
 from mjxbigym.replay import Replay
-from mjxbigym.runs import RECORD, RunRecord
+from mjxbigym.runs import RECORD, RunRecord, Status
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.demo_replay import fit_scaling, replay_with_demos
 from mjxbigym.training.online import OnlineLoop
@@ -55,7 +55,7 @@ def train(config: TrainConfig, departures: Sequence[str] = ()) -> Path:
         try:
             _spend_budget(config, env, demos, folder, record)
         except BaseException as error:
-            status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
+            status: Status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
             replace(RunRecord.read(folder), status=status).write(folder)
             raise
     say(f"Finished. Score it with: runs={config.out} in evaluate.py or mjxbigym evaluate")
@@ -117,7 +117,7 @@ def _spend_budget(config: TrainConfig, env: Env, demos: Sequence[Episode], folde
             if budget.at_checkpoint or budget.exhausted or budget.interactions >= losses_due:
                 tracker.write_losses(budget)
                 losses_due = budget.interactions + _LOSS_INTERVAL
-                status = "finished" if budget.exhausted else "running"
+                status: Status = "finished" if budget.exhausted else "running"
                 replace(record, status=status, interactions=budget.interactions, updates=budget.updates).write(folder)
 
 
@@ -126,7 +126,9 @@ def _size_replay(env: Env, demos: Sequence[Episode], budget: Budget, capacity: i
     steps = budget.steps_per_env(env.num_envs)
     kept = min(steps, max(capacity // env.num_envs, env.task.time_limit))
     first_rows = kept // 20 + 2  # each episode takes one extra row; this is enough if they average 20 steps
-    return Replay(env.state_size, env.action_size, sum(len(demo) + 1 for demo in demos), env.num_envs, kept + first_rows)
+    return Replay(
+        env.state_size, env.action_size, sum(len(demo) + 1 for demo in demos), env.num_envs, kept + first_rows
+    )
 
 
 def _check_finite(tree: object, budget: Budget) -> None:

@@ -26,7 +26,8 @@ def load_builtin(path: Path = WEIGHTS) -> Networks:
         with np.load(path) as archive:
             balance, walk = (
                 Network(
-                    layers(archive, f"{name}.estimator", ESTIMATOR_WIDTHS), layers(archive, f"{name}.actor", ACTOR_WIDTHS)
+                    layers(archive, f"{name}.estimator", ESTIMATOR_WIDTHS),
+                    layers(archive, f"{name}.actor", ACTOR_WIDTHS),
                 )
                 for name in ("balance", "walk")
             )

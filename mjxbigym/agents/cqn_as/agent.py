@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,8 +59,8 @@ class CQNASState(struct.PyTreeNode):
 class CQNAS:
     def __init__(self, config: CQNASConfig, action_size: int):
         self.config = config
-        self.encoder = Encoder(tuple(config.encoder_channels))
-        self.critic = Critic(action_size, config.bins, config.atoms, config.hidden_width, config.feature_width)
+        self.encoder: Any = Encoder(tuple(config.encoder_channels))
+        self.critic: Any = Critic(action_size, config.bins, config.atoms, config.hidden_width, config.feature_width)
         self.optimizer = optax.adamw(config.learning_rate, weight_decay=config.weight_decay)
         self.support = jnp.linspace(-config.value_limit, config.value_limit, config.atoms)
         self._plan_shape = (config.sequence_length, action_size)
@@ -91,7 +92,9 @@ class CQNAS:
         at_random = jax.vmap(lambda key: jax.random.randint(key, (levels, *self._plan_shape), 0, bins))(keys)
         centre = jnp.zeros((len(features), *self._plan_shape))
         for level in range(levels):
-            logits = self.critic.apply(critic, embedding, centre[:, None], jnp.eye(levels)[level, None], method="logits")
+            logits = self.critic.apply(
+                critic, embedding, centre[:, None], jnp.eye(levels)[level, None], method="logits"
+            )
             q = self.expected(jax.nn.softmax(logits[:, 0]))
             chosen = jnp.where(jnp.ptp(q, axis=-1) < _TIE, at_random[:, level], q.argmax(-1))
             centre = zoom.zoom(centre, chosen, level, bins)
@@ -106,7 +109,9 @@ class CQNAS:
         logits = self.critic.apply(state.target_critic, features, after.state, centres)
         project = partial(losses.PROJECTIONS[self.config.projection], self.support)
         matrices = jax.vmap(project)(batch.reward, batch.discount)
-        return jnp.einsum("bltai,bij->bltaj", jax.nn.softmax(losses.pick(logits, chosen)), matrices, precision="highest")
+        return jnp.einsum(
+            "bltai,bij->bltaj", jax.nn.softmax(losses.pick(logits, chosen)), matrices, precision="highest"
+        )
 
     def loss(self, params: Params, batch: Batch, target: jax.Array) -> tuple[jax.Array, Metrics]:
         """The temporal-difference loss on every sample, and two cloning losses on those flagged as demonstrations."""

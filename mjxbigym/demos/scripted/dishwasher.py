@@ -19,12 +19,16 @@ _READY = (0.2, 0.2, 0.1)  # where the left hand waits, from the pelvis
 def close_dishwasher(operator: Operator) -> Script:
     lane, yaw = (-0.57, 0.6) + operator.vary(0.015, 0.08)
     operator.grip["left"] = 1
-    yield from _push_tray(operator, "dishwasher/middle_tray", np.array([0.17, -0.532, 0.64]), lane, yaw, STANDING_HEIGHT, 0)
+    yield from _push_tray(
+        operator, "dishwasher/middle_tray", np.array([0.17, -0.532, 0.64]), lane, yaw, STANDING_HEIGHT, 0
+    )
     yield from _push_tray(operator, "dishwasher/bottom_tray", np.array([0.15, -0.583, 0.4]), lane, yaw, 0.69, 0.45)
     yield from _lift_door(operator, lane)
 
 
-def _push_tray(operator: Operator, tray: str, front: np.ndarray, lane: float, yaw: float, height: float, pitch: float) -> Script:
+def _push_tray(
+    operator: Operator, tray: str, front: np.ndarray, lane: float, yaw: float, height: float, pitch: float
+) -> Script:
     """Push on `front`, a point on the tray's front wall, while walking along y = `lane`."""
     orientation = pointing(yaw=0.75, dip=0.2 + pitch)
     start = operator.point(tray, front + operator.vary(0.015, 0, 0.008)) - 0.037 * orientation[:, 0]
@@ -53,7 +57,10 @@ def _lift_door(operator: Operator, lane: float) -> Script:
 
     def under_door(opening: float, inset: float) -> np.ndarray:
         """Just outside the door's outer face when it is at this angle, `inset` from its near edge."""
-        along, outwards = np.array([-np.sin(opening), 0, np.cos(opening)]), np.array([-np.cos(opening), 0, -np.sin(opening)])
+        along, outwards = (
+            np.array([-np.sin(opening), 0, np.cos(opening)]),
+            np.array([-np.cos(opening), 0, -np.sin(opening)]),
+        )
         return hinge + radius * along + (0.075 + 0.025 * opening) * outwards + (0, inset - 0.296, 0)
 
     def hand_at(opening: float) -> np.ndarray:
@@ -62,7 +69,9 @@ def _lift_door(operator: Operator, lane: float) -> Script:
     # Facing straight ahead keeps the left knee out of the hand's way.
     opening = operator.joint("dishwasher/door")
     operator.height, operator.pitch = STANDING_HEIGHT, 0
-    yield from together(walk_to(operator, (hinge[0] - 0.42, lane - 0.03)), carry_hand(operator, "left", (0.2, 0.24, 0.1)))
+    yield from together(
+        walk_to(operator, (hinge[0] - 0.42, lane - 0.03)), carry_hand(operator, "left", (0.2, 0.24, 0.1))
+    )
     yield from wait(0.3)
     operator.height, operator.pitch = 0.44, 0.5
     yield from wait(1.2)
@@ -73,4 +82,6 @@ def _lift_door(operator: Operator, lane: float) -> Script:
         operator.height = np.interp(angle, (0.3, 1.3), (0.7, 0.44))
         yield
     # A squat can leave the robot too far back to finish the push.
-    yield from until(operator, lambda: operator.joint("dishwasher/door") < 0.02, walk_to(operator, (hinge[0] - 0.35, lane)))
+    yield from until(
+        operator, lambda: operator.joint("dishwasher/door") < 0.02, walk_to(operator, (hinge[0] - 0.35, lane))
+    )

@@ -29,7 +29,9 @@ def close_top_drawer(operator: Operator) -> Script:
         yield from wait(1.1 / operator.pace)
         yield from walk_to(operator, (shut + 0.35 * _OUT)[:2] + operator.vary(0.015, 0.015), speed=0.2)
 
-    yield from until(operator, lambda: operator.joint(_DRAWER) < 0.005, push("left", spread), push("right", -spread), follow())
+    yield from until(
+        operator, lambda: operator.joint(_DRAWER) < 0.005, push("left", spread), push("right", -spread), follow()
+    )
 
 
 def open_top_drawer(operator: Operator) -> Script:

@@ -17,7 +17,9 @@ def reach(operator: Operator, targets: Mapping[str, str]) -> Script:
     spot = np.mean(spots, axis=0) * (1, 0.6) + operator.vary(0.015, 0.015)
     hands = []
     for side, centre in centres.items():
-        orientation = pointing(yaw=np.arctan2(centre[1] - spot[1] - _OUTWARDS[side] * 0.17, 0.3), dip=2.5 * (0.92 - centre[2]))
+        orientation = pointing(
+            yaw=np.arctan2(centre[1] - spot[1] - _OUTWARDS[side] * 0.17, 0.3), dip=2.5 * (0.92 - centre[2])
+        )
         hands.append(move_hand(operator, side, centre, orientation, speed=0.15))
     yield from together(walk_to(operator, spot), *hands)
 

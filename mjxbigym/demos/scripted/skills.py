@@ -11,7 +11,7 @@ from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim.shapes import Vector
 
-Place = Vector | np.ndarray | Callable[[], np.ndarray]  # a point in the world, or a function that tracks one
+Place = Vector | Callable[[], np.ndarray]  # a point in the world, or a function that tracks one
 
 _SLOWEST, _FASTEST = 0.1, 0.3  # m/s; the controller barely advances below the first
 
@@ -37,7 +37,7 @@ def pointing(yaw: float = 0, dip: float = 0, roll: float = 0) -> np.ndarray:
     return Rotation.from_euler("ZYX", (yaw, dip, roll)).as_matrix()
 
 
-def walk_to(operator: Operator, spot: Vector | np.ndarray, yaw: float = 0, speed: float = _FASTEST) -> Script:
+def walk_to(operator: Operator, spot: Vector, yaw: float = 0, speed: float = _FASTEST) -> Script:
     """Bring the pelvis to within 3 cm of `spot` (x, y) and 6 degrees of `yaw`, and stop."""
     for step in itertools.count():
         x, y, heading = operator.stance()
@@ -64,7 +64,9 @@ def move_hand(operator: Operator, side: str, place: Place, orientation: np.ndarr
         yield
 
 
-def track(operator: Operator, side: str, locate: Callable[[], np.ndarray], orientation: np.ndarray, speed: float) -> Script:
+def track(
+    operator: Operator, side: str, locate: Callable[[], np.ndarray], orientation: np.ndarray, speed: float
+) -> Script:
     """Keep a hand that is already aimed on a moving point, for as long as the script is run."""
     while True:
         aim = operator.aims[side][0]
@@ -80,7 +82,11 @@ def carry_hand(operator: Operator, side: str, offset: Vector, dip: float = 0) ->
         return pointing(operator.stance()[2])
 
     yield from move_hand(
-        operator, side, lambda: operator.body("pelvis")[0] + heading() @ offset, heading() @ pointing(dip=dip), speed=0.35
+        operator,
+        side,
+        lambda: operator.body("pelvis")[0] + heading() @ offset,
+        heading() @ pointing(dip=dip),
+        speed=0.35,
     )
     del operator.aims[side]
 

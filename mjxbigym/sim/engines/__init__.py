@@ -17,7 +17,9 @@ def choose_engine(name: str, physics: str) -> tuple[str, str]:
     check_choice("engine", name, ENGINES)
     has_warp = importlib.util.find_spec("warp") is not None
     if name.startswith("mjx") and physics == "reference":
-        raise UserError(f"physics=reference needs a no-slip pass, which {name} lacks. Use engine=native or physics=fast.")
+        raise UserError(
+            f"physics=reference needs a no-slip pass, which {name} lacks. Use engine=native or physics=fast."
+        )
     if name == "mjx_warp" and not has_warp:
         raise UserError("engine=mjx_warp needs NVIDIA Warp. Install it with: pip install 'mujoco-mjx[warp]'")
     if name != "auto":

@@ -18,7 +18,7 @@ from mjxbigym.sim.robot import PAD, SKIN
 
 
 class ContactFinder:
-    """MJX's solver costs the square of the contact slots, so they are few: a third for the pads, the rest for all else."""
+    """MJX's solver costs the square of the contact slots, so they are few. A third are kept for the pads."""
 
     def __init__(self, host_model: mujoco.MjModel, model: mjx.Model, max_contacts: int):
         self._host_model, self._model = host_model, model
@@ -35,7 +35,9 @@ class ContactFinder:
         dim = np.repeat(list(self._slots), list(self._slots.values()))
         efc_type = constraint.make_efc_type(self._model, dim)
         address = constraint.make_efc_address(self._model, dim, efc_type)
-        contact = jax.tree.map(lambda field: field[: len(dim)], data._impl.contact).replace(dim=dim, efc_address=address)
+        contact = jax.tree.map(lambda field: field[: len(dim)], data._impl.contact).replace(
+            dim=dim, efc_address=address
+        )
         sized = data._impl.replace(contact=contact, efc_type=efc_type, ncon=len(dim), nefc=len(efc_type))
         return data.replace(_impl=sized)
 

@@ -11,6 +11,7 @@ from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import world
 from mjxbigym.sim.rendering.camera import NEAR, Camera
 from mjxbigym.sim.rendering.solids import Shape, Triple, entry_depth, unit_normal, visible_solids
+from mjxbigym.sim.shapes import rotation_matrix
 
 RENDERER = "raycast-1"  # part of every result's fingerprint; raise the number when the pictures change
 
@@ -47,13 +48,13 @@ class Renderer:
     def __init__(self, model: mujoco.MjModel):
         self._solids = visible_solids(model)
         if len(self._solids.shape) >= _NO_SOLID:
-            raise ValueError(f"The cameras draw fewer than {_NO_SOLID} solids; this scene has {len(self._solids.shape)}.")
+            raise ValueError(
+                f"The cameras draw fewer than {_NO_SOLID} solids; this scene has {len(self._solids.shape)}."
+            )
         cameras = [model.camera(name).id for name in CAMERAS]
         self._camera_body = model.cam_bodyid[cameras]
-        axes = np.empty((len(cameras), 9))
-        for row, camera in zip(axes, cameras, strict=True):
-            mujoco.mju_quat2Mat(row, model.cam_quat[camera])
-        mounts = model.cam_pos[cameras], axes.reshape(-1, 3, 3), np.tan(np.radians(model.cam_fovy[cameras]) / 2)
+        half_heights = np.tan(np.radians(model.cam_fovy[cameras]) / 2)
+        mounts = model.cam_pos[cameras], rotation_matrix(model.cam_quat[cameras]), half_heights
         self._mounts = Camera(*(jnp.asarray(value, jnp.float32) for value in mounts))
 
     def robot_views(self, physics: Physics, colours: jax.Array) -> jax.Array:
@@ -101,7 +102,9 @@ class Renderer:
         solid = nearest & _NO_SOLID
         depth = jax.lax.bitcast_convert_type(nearest, jnp.float32)
         table = jnp.concatenate([terms[:, :12], solids.shape[:, None], colours[solids.geom]], axis=1)
-        surface = _shade(tuple(jnp.take(column, solid, mode="clip") for column in table.T), pixels, depth, up=camera.axes[2])
+        surface = _shade(
+            tuple(jnp.take(column, solid, mode="clip") for column in table.T), pixels, depth, up=camera.axes[2]
+        )
         backdrop = world.background(camera.position, directions, 2 * camera.half_height / height)
         channels = [jnp.where(solid == _NO_SOLID, b, s) for b, s in zip(backdrop, surface, strict=True)]
         red, green, blue = ((jnp.clip(c, 0, 1) * 255 + 0.5).astype(jnp.int32) for c in channels)

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from mjxbigym.errors import UserError
-from mjxbigym.sim.shapes import HIDDEN_GROUP, WIRE
+from mjxbigym.sim.shapes import HIDDEN_GROUP, WIRE, rotation_matrix
 
 Triple = tuple[jax.Array, ...]
 
@@ -41,10 +41,8 @@ class Solids:
 def visible_solids(model: mujoco.MjModel) -> Solids:
     rows = []
     for geom in np.flatnonzero((model.geom_group < HIDDEN_GROUP) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE)):
-        axes = np.empty(9)
-        mujoco.mju_quat2Mat(axes, model.geom_quat[geom])
-        axes = axes.reshape(3, 3)
-        for shape, rise, half in _pieces(model, geom):
+        axes = rotation_matrix(model.geom_quat[geom])
+        for shape, rise, half in _pieces(model, int(geom)):
             rows.append((shape, geom, model.geom_bodyid[geom], model.geom_pos[geom] + rise * axes[:, 2], axes, half))
     shapes, geoms, bodies, *geometry = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
     return Solids(np.array(shapes), np.array(geoms), np.array(bodies), *(np.array(g, np.float32) for g in geometry))
@@ -67,7 +65,9 @@ def _pieces(model: mujoco.MjModel, geom: int) -> list[tuple[Shape, float, np.nda
         case mujoco.mjtGeom.mjGEOM_CAPSULE:
             return [(Shape.CYLINDER, 0, rod), (Shape.ELLIPSOID, -size[1], ball), (Shape.ELLIPSOID, size[1], ball)]
     body = model.body(model.geom_bodyid[geom]).name
-    raise UserError(f"The cameras draw only primitives. Move the mesh or field on body {body!r} to group {HIDDEN_GROUP}.")
+    raise UserError(
+        f"The cameras draw only primitives. Move the mesh or field on body {body!r} to group {HIDDEN_GROUP}."
+    )
 
 
 def entry_depth(shape: Shape, origin: Triple, direction: Triple, half: Triple) -> jax.Array:

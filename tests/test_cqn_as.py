@@ -1,0 +1,212 @@
+"""CQN-AS against the outputs of its authors' implementation."""
+
+import json
+import re
+import zlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import traverse_util
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mjxbigym.agents.cqn_as import losses, zoom
+from mjxbigym.agents.cqn_as.agent import CQNASState
+from mjxbigym.types import Batch, Observation
+
+KEY = jax.random.key(0)
+TINY = {
+    "frame_stack": 2,
+    "sequence_length": 4,
+    "encoder_channels": [4, 6, 10, 8],
+    "hidden_width": 24,
+    "feature_width": 11,
+}
+LOSSES = {"td": "td_loss", "fosd": "dominance_loss", "margin": "margin_loss", "total": "loss"}
+LOSS_TOLERANCE = {"rtol": 2e-5, "atol": 1e-5}
+
+
+@pytest.fixture(scope="module")
+def golden(golden_folder):
+    return dict(np.load(golden_folder / "cqn_as.npz"))
+
+
+def below(arrays, prefix):
+    return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+
+
+def our_name(name):
+    """Flax numbers the layers of a list with an underscore, and keeps each module's weights under "params"."""
+    module, rest = name.split("/", 1)
+    return f"{module}/params/" + (re.sub(r"([a-z])(\d)/", r"\1_\2/", rest) if module == "critic" else rest)
+
+
+def tree(arrays):
+    return traverse_util.unflatten_dict({our_name(name): jnp.asarray(value) for name, value in arrays.items()}, "/")
+
+
+def state_of(agent, online, target):
+    return CQNASState(tree(online), tree(target)["critic"], agent.optimizer.init(tree(online)))
+
+
+def batch_of(values):
+    seen, after = (Observation(np.moveaxis(values[f"{p}rgb"], 2, -1), values[f"{p}prop"]) for p in ("", "next_"))
+    return Batch(seen, values["action"], values["reward"], values["discount"], after, values["demo"] > 0)
+
+
+@pytest.fixture(scope="module")
+def tiny(golden, train_config):
+    agent = train_config(projection="reference", **TINY).agent.build(7)
+    return agent, state_of(agent, below(golden, "w/"), below(golden, "target/")), batch_of(below(golden, "batch/"))
+
+
+def evaluate_case(agent, state, batch):
+    """Everything that the golden file records of one update, under its names."""
+    keys = jax.random.split(KEY, len(batch.reward))
+    features, next_features = (
+        agent.encoder.apply(state.params["encoder"], o.rgb) for o in (batch.observation, batch.next_observation)
+    )
+    bins, centres = zoom.encode(batch.action, 3, 5)
+    logits = agent.critic.apply(state.params["critic"], features, batch.observation.state, centres)
+    target = agent.target(state, batch, KEY)
+    gradients, metrics = jax.grad(agent.loss, has_aux=True)(state.params, batch, target)
+    outputs = {
+        "features": features,
+        "next_features": next_features,
+        "bins": bins,
+        "centres": centres,
+        "logits": logits,
+        "q": agent.expected(jax.nn.softmax(logits)),
+        "next_action": agent.greedy(state.params["critic"], next_features, batch.next_observation.state, keys),
+        "target_dist": target,
+        "target_mass": target.sum(-1),
+        "act": agent.plan(agent.policy_params(state), batch.observation, keys),
+    }
+    return outputs, metrics, gradients
+
+
+def check_case(golden, agent, state, batch):
+    outputs, metrics, gradients = jax.jit(evaluate_case, static_argnums=0)(agent, state, batch)
+    compared = outputs.keys() & below(golden, "out/").keys()
+    assert compared >= {"q", "next_action", "act", "target_mass"}
+    for name in compared:
+        tolerance = {"bins": 0, "centres": 1e-6, "next_action": 1e-6, "act": 1e-6}.get(name, 1e-4)
+        assert_allclose(outputs[name], golden[f"out/{name}"], rtol=0, atol=tolerance, err_msg=name)
+    for theirs, ours in LOSSES.items():
+        assert_allclose(metrics[ours], golden[f"loss/{theirs}"], **LOSS_TOLERANCE)
+    flat = traverse_util.flatten_dict(gradients, sep="/")
+    for prefix, norm in below(golden, "gradnorm/").items():
+        assert_allclose(optax.tree.norm(below(flat, our_name(f"{prefix}/"))), norm, rtol=5e-4, err_msg=prefix)
+    return flat
+
+
+def test_tiny_case_matches_outputs_losses_and_gradients(golden, tiny):
+    gradients = check_case(golden, *tiny)
+    assert len(gradients) == len(below(golden, "grad/"))
+    for name, expected in below(golden, "grad/").items():
+        assert np.linalg.norm(gradients[our_name(name)] - expected) <= 2e-3 * np.linalg.norm(expected), name
+
+
+def test_optimiser_and_target_step_match(golden, tiny):
+    agent, state, _ = tiny
+    after = jax.jit(agent.apply_gradients)(state, tree(below(golden, "grad/")))
+    for prefix, ours in (("after/", after.params), ("target_after/", {"critic": after.target_critic})):
+        ours = traverse_util.flatten_dict(ours, sep="/")
+        for name, expected in below(golden, prefix).items():
+            assert_allclose(ours[our_name(name)], expected, rtol=0, atol=5e-7, err_msg=name)
+
+
+def test_five_updates_match(golden, tiny):
+    agent, state, batch = tiny
+    _, metrics = jax.lax.scan(lambda state, _: agent.update(state, batch, KEY), state, length=5)
+    ours = np.stack([metrics[LOSSES[name]] for name in ("td", "fosd", "margin")], axis=1)
+    assert_allclose(ours, golden["loss/five_updates"], **LOSS_TOLERANCE)
+
+
+def test_default_projection_gives_the_textbook_loss(tiny, train_config):
+    agent, (_, state, batch) = train_config(**TINY).agent.build(7), tiny
+    _, metrics = jax.jit(lambda: agent.loss(state.params, batch, agent.target(state, batch, KEY)))()
+    assert_allclose([metrics["td_loss"], metrics["loss"]], [5.896372, 3.547140], **LOSS_TOLERANCE)
+
+
+def hashed(name, shape):
+    """The formula that defines the paper-size case: values in [-1, 1)."""
+    x = np.arange(np.prod(shape), dtype=np.uint32) + np.uint32(zlib.crc32(name.encode()))
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
+    return (((x ^ x >> 16) >> 8) / 2**23 - 1).reshape(shape)
+
+
+def hashed_weight(name, shape):
+    u = hashed(name, shape)
+    if len(shape) > 1:
+        return np.float32(u * np.sqrt(3 / np.prod(shape[:-1])) * (4 if "/head/" in name else 1))
+    return np.float32(1 + 0.2 * u if name.endswith("scale") else 0.1 * u)
+
+
+def test_paper_size_case_matches(golden, train_config):
+    agent, shapes = train_config(projection="reference").agent.build(20), json.loads(str(golden["full/shapes"]))
+    online = {name: hashed_weight(f"full/w/{name}", shape) for name, shape in shapes.items()}
+    target = {name: hashed_weight(f"full/target/{name}", shapes[name]) for name in shapes if name.startswith("critic/")}
+    values = {name: np.uint8(128 * (hashed(f"full/{name}", (2, 3, 12, 84, 84)) + 1)) for name in ("rgb", "next_rgb")}
+    values |= {
+        "prop": np.float32(hashed("full/prop", (2, 200))),
+        "next_prop": np.float32(hashed("full/next_prop21", (2, 200))),
+        "action": np.float32(hashed("full/action", (2, 32, 20))),
+        "reward": np.float32([0, 1]),
+        "discount": np.float32([0.99, 0]),
+        "demo": np.array([0, 1]),
+    }
+    check_case(below(golden, "full/"), agent, state_of(agent, online, target), batch_of(values))
+
+
+def test_zoom_matches(golden):
+    bins, centres = zoom.encode(golden["code/action"], 3, 5)
+    assert_array_equal(bins, golden["code/bins"])
+    assert_allclose(centres[:, 1:], (golden["code/low"] + golden["code/high"])[:, :2] / 2, atol=1e-6)
+    assert_allclose(zoom.zoom(centres[:, 2], bins[:, 2], 2, 5), golden["code/decoded"], atol=1e-6)
+
+
+@pytest.mark.parametrize(("levels", "bins"), [(3, 5), (1, 2), (2, 7), (4, 4)])
+def test_decoding_lands_within_half_a_cell(levels, bins):
+    action = np.random.default_rng(levels).uniform(-1, 1, 5000).astype(np.float32)
+    chosen, centres = zoom.encode(action, levels, bins)
+    assert abs(zoom.zoom(centres[:, -1], chosen[:, -1], levels - 1, bins) - action).max() <= bins**-levels + 1e-6
+
+
+def test_reference_projection_matches(golden):
+    for (reward, discount), expected in zip(golden["proj/reward_discount"], golden["proj/matrix"], strict=True):
+        assert_allclose(losses.reference_projection(golden["proj/support"], reward, discount), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("reward", "discount"), [(0, 0.99), (0, 0), (1, 0), (0.32, 1), (-0.7, 0.5)])
+def test_default_projection_conserves_mass_and_mean(reward, discount):
+    support = jnp.linspace(-2, 2, 51)
+    matrix = losses.conserving_projection(support, reward, discount)
+    assert_allclose(matrix.sum(1), 1, atol=1e-5)
+    assert_allclose(matrix @ support, np.clip(reward + discount * support, -2, 2), atol=1e-5)
+
+
+@pytest.mark.parametrize(("actions", "states", "count"), [(21, 56, 29_536_250), (20, 50, 29_375_176)])
+def test_parameter_count_is_the_papers(train_config, actions, states, count):
+    example = Observation(np.zeros((1, 3, 84, 84, 12), np.uint8), np.zeros((1, 4 * states), np.float32))
+    state = jax.eval_shape(train_config().agent.build(actions).init, example, KEY)
+    assert sum(leaf.size for leaf in jax.tree.leaves(state.params)) == count
+
+
+def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrations(train_config):
+    agent = train_config(**TINY).agent.build(7)
+    seen = Observation(jnp.zeros((8, 3, 84, 84, 6), jnp.uint8), jnp.zeros((8, 18)))
+    batch = Batch(seen, jnp.zeros((8, 4, 7)), jnp.zeros(8), jnp.full(8, 0.99), seen, jnp.zeros(8, bool))
+
+    @jax.jit
+    def begin():
+        state = agent.init(seen, KEY)
+        plan = agent.plan(agent.policy_params(state), seen, jax.random.split(KEY, 8))
+        return plan, agent.loss(state.params, batch, agent.target(state, batch, KEY))[1]
+
+    plan, metrics = begin()
+    assert_allclose(plan.std(), 3**-0.5, atol=0.06)
+    assert_allclose([metrics["td_loss"], metrics["loss"]], [np.log(51), 0.1 * np.log(51)], rtol=1e-5)

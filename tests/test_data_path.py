@@ -1,0 +1,95 @@
+"""What lies between the environment and an agent: scaling, stacking, augmentation, the ensemble and exploration."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mjxbigym import actions
+from mjxbigym.agents.actor import Actor, Ensemble
+from mjxbigym.agents.augmentation import augment, shift
+from mjxbigym.replay import Replay
+from mjxbigym.types import Batch, Observation, Scaling, Transition
+
+
+@pytest.fixture(scope="module")
+def golden(golden_folder):
+    return np.load(golden_folder / "cqn_as.npz")
+
+
+@pytest.mark.parametrize("name", ["ensemble", "ensemble32"])
+def test_ensemble_matches_the_reference(golden, name):
+    plans = golden[f"{name}/plans"]
+    _, taken = jax.lax.scan(lambda e, plan: e.add(plan[None], 0.01), Ensemble.empty(1, *plans.shape[1:]), plans)
+    assert_allclose(taken[:, 0], golden[f"{name}/actions"], atol=1e-6)
+
+
+def test_shift_matches_the_reference(golden):
+    for image, (x, y), expected in zip(golden["shift/images"], golden["shift/xy"], golden["shift/out"], strict=True):
+        assert_array_equal(shift(np.moveaxis(image, 0, -1), np.array([y, x], int) - 8, 8), np.moveaxis(expected, 0, -1))
+
+
+def test_action_scaling_matches_the_reference(golden):
+    low, high = golden["scale/min"], golden["scale/max"]
+    assert_allclose(actions.normalize(golden["scale/raw"], low, high), golden["scale/normalised"], atol=1e-6)
+    assert_allclose(actions.denormalize(golden["scale/normalised"], low, high), golden["scale/restored"], atol=1e-6)
+
+
+def test_constant_state_entries_do_not_explode():
+    scaling = Scaling.fit(jnp.array([[1.0, 5], [3, 5]]), jnp.zeros(1), jnp.ones(1))
+    assert_allclose(scaling.standardise(Observation(None, jnp.array([[4.0, 5.001]]))).state, [[2, 1]], rtol=1e-3)
+
+
+def test_augmentation_shifts_each_view_and_spares_the_pelvis(train_config):
+    size, rows, columns = 400, *np.indices((84, 84), np.uint8)
+    rgb = np.broadcast_to(np.stack([rows, columns] * 2, -1), (size, 3, 84, 84, 4))
+    seen = Observation(rgb, np.ones((size, 4 * 50), np.float32))
+    config = train_config().agent
+    batch = jax.jit(lambda b: augment(b, config, jax.random.key(0)))(
+        Batch(seen, None, np.zeros(size), None, seen, None)
+    )
+
+    now, after = (np.array(o.rgb[:, :, 42, 42], int) - 42 for o in (batch.observation, batch.next_observation))
+    assert set(now.ravel()) == set(range(-8, 9))
+    assert_array_equal(now[..., :2], now[..., 2:])  # the frames of a view move together
+    assert (now[:, 0] == now[:, 1]).mean() < 0.15
+    assert (now == after).mean() < 0.15
+    frames = np.reshape(batch.observation.state, (size, 4, 50))
+    masked = frames[:, 0, 0] == 0
+    assert masked.mean() == pytest.approx(0.2, abs=0.06)
+    assert (frames[..., 46:] == 1).all()
+    assert (frames[..., :46] == ~masked[:, None, None]).all()
+
+
+class Still:
+    def plan(self, params, observation, keys):
+        return jnp.zeros((len(keys), 32, 20))
+
+
+def test_exploration_adds_base_noise_on_the_first_three_slots(train_config):
+    noisy = Actor(Still(), train_config().agent, None).explore(jnp.zeros((5000, 20)), jax.random.key(0))
+    assert_allclose(noisy.std(0), [np.hypot(0.01, 0.03)] * 3 + [0.01] * 17, rtol=0.05)
+
+
+def test_stacks_are_identical_in_acting_and_in_training(train_config):
+    """D4."""
+    rng = np.random.default_rng(0)
+    scaling = Scaling.fit(rng.normal(size=(9, 5)).astype(np.float32), jnp.zeros(20), jnp.ones(20))
+    actor, replay, on = Actor(Still(), train_config().agent, scaling), Replay(5, 20, 0, 1, 10), jnp.ones(1, bool)
+    seen = [
+        Observation(rng.integers(256, size=(1, 3, 84, 84, 3), dtype=np.uint8), jnp.array(rng.normal(size=(1, 5))))
+        for _ in range(7)
+    ]
+    carry, stored, stacks = (
+        actor.init(jnp.zeros(1, jnp.uint32)),
+        replay.begin(replay.init(), scaling.standardise(seen[0]), on),
+        [],
+    )
+    for step in range(6):
+        carry, action = actor.act(None, carry, seen[step])
+        stacks.append(carry.stack)
+        transition = Transition(action, scaling.standardise(seen[step + 1]), jnp.zeros(1), ~on, on & (step == 5))
+        stored = replay.add(stored, transition, on)
+    sampled = replay.gather(stored, jnp.zeros(6, int), jnp.arange(1, 7), frames=4, sequence=32, discount=0.99)
+    jax.tree.map(lambda got, *expected: assert_array_equal(got, np.concatenate(expected)), sampled.observation, *stacks)

@@ -1,0 +1,135 @@
+"""The three engines against upstream's reference trajectory and against plain C MuJoCo."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mjxbigym
+from mjxbigym import actions
+from mjxbigym.demos.scripted import ScriptedPolicy
+from mjxbigym.errors import UserError
+from mjxbigym.protocol import Outcome
+from mjxbigym.rollout import play
+from mjxbigym.sim.engines import make_engine
+
+# The tests of one engine run in one process, where they share its compilation.
+MJX = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("mjx_jax", "mjx_warp")]
+ENGINES = ["native", *MJX]
+
+UPSTREAM = {
+    "pelvis_x": -0.063604,
+    "pelvis_y": -0.011825,
+    "pelvis_z": 0.749969,
+    "pelvis_rx": 0.007210,
+    "pelvis_ry": 0.004776,
+    "pelvis_rz": -0.020754,
+    "left_hip_pitch_joint": -0.395802,
+    "left_knee_joint": 0.708518,
+    "right_knee_joint": 0.720943,
+    "right_ankle_pitch_joint": -0.314344,
+    "waist_yaw_joint": -0.011786,
+    "waist_pitch_joint": 0.038889,
+    "left_shoulder_pitch_joint": -0.123395,
+    "right_elbow_joint": -0.163732,
+}
+
+
+@functools.cache
+def started(engine, physics):
+    env = mjxbigym.make("reach_target_dual", 2, engine, "groot", physics)
+    return env, env.reset([7, 8])
+
+
+def waving(env, step):
+    physical = actions.standing_action(20)
+    physical[actions.ARMS] = 0.4 * min(step / 100, 1) * np.sin(2 * np.pi * step / 50 + np.arange(14))
+    return env.normalize_action(np.tile(physical, (env.num_envs, 1)))
+
+
+def reference_error(engine, physics):
+    env, state = started(engine, physics)
+    for step in range(150):
+        state = env.step(state, waving(env, step))
+    assert not state.overflows.any()
+    error = max(abs(state.qpos[0, env.model.joint(name).qposadr[0]] - value) for name, value in UPSTREAM.items())
+    print(f"{engine}, {physics}: largest error {error:.1e}")
+    return error
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_upstreams_reference_trajectory(groot_folder, engine):
+    assert reference_error(engine, "fast") < 1e-2
+
+
+def test_upstreams_reference_trajectory_under_reference_physics(groot_folder):
+    assert reference_error("native", "reference") < 1e-2
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_control_step_equals_c_mujocos(groot_folder, engine):
+    env, state = started(engine, "fast")
+    for step in range(211, 240):  # the arms rub against the torso
+        before, state = state, env.step(state, waving(env, step))
+    lower_body = np.array([-0.1, 0, 0, 0.3, -0.2, 0] * 2 + [0] * 3) + 0.25 * state.controller.output[0]
+    arms, fingers = env.denormalize_action(waving(env, 239))[0, actions.ARMS], [-0.0022] * 2
+    data = mujoco.MjData(env.model)
+    data.qpos, data.qvel, data.mocap_pos = before.qpos[0], before.physics.qvel[0], before.physics.mocap_pos[0]
+    data.ctrl = np.r_[lower_body, arms[:7], fingers, arms[7:], fingers]
+    mujoco.mj_step(env.model, data, 10)
+    mujoco.mj_forward(env.model, data)
+    tolerance = 1e-6 if engine == "native" else 1e-3
+    assert_allclose(state.qpos[0], data.qpos, atol=tolerance)
+    assert_allclose(state.physics.xpos[0], data.xpos, atol=tolerance)
+    assert_allclose(state.physics.xmat[0].reshape(-1, 9), data.xmat, atol=3 * tolerance)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("poison", [np.nan, 1e12])
+def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(groot_folder, engine, poison):
+    """S3."""
+    env, state = started(engine, "fast")
+    poisoned = state.replace(physics=state.physics.replace(qvel=state.physics.qvel.at[0, 9].set(poison)))
+    clean, after = env.step(state, waving(env, 0)), env.step(poisoned, waving(env, 0))
+    assert after.outcome.tolist() == [Outcome.PHYSICS_ERROR, Outcome.RUNNING]
+    assert (after.terminated[0], after.reward[0], after.overflows[0]) == (True, 0, 0)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(after))
+    jax.tree.map(lambda a, b: assert_array_equal(a[1], b[1]), after, clean)
+
+
+@pytest.mark.parametrize("engine", MJX)
+def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
+    """S2. Standing takes eight contacts."""
+    start = mjxbigym.make("reach_target_single", 1, "native", "builtin").reset([0])
+    env = mjxbigym.make("reach_target_single", 1, engine, "builtin", max_contacts=1)
+    action = waving(env, 0)
+    end, _ = jax.jit(lambda state: jax.lax.scan(lambda s, _: (env.step(s, action), None), state, length=2))(start)
+    assert (end.steps.tolist(), end.overflows.tolist()) == ([2], [2])
+
+
+def test_the_native_engine_reports_a_full_arena():
+    env = mjxbigym.make("dishwasher_close", 1, "native", "builtin")
+    physics = env.reset([0]).physics
+    env.model.njmax = 6
+    _, faults = make_engine("native", env.model).step(physics, jnp.zeros((1, 33)), jnp.ones(1, bool))
+    assert (faults.overflow[0], faults.unstable[0]) == (True, False)
+
+
+@pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])
+def test_reference_physics_needs_the_native_engine(engine):
+    with pytest.raises(UserError, match="engine=native"):
+        mjxbigym.make("reach_target_single", engine=engine, wbc="builtin", physics="reference")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", MJX)
+@pytest.mark.parametrize("task", ["drawer_top_open", "dishwasher_close"])
+def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
+    """S2."""
+    env = mjxbigym.make(task, 1, engine, "builtin")
+    (episode,) = play(env, ScriptedPolicy(env), [1])
+    assert (episode.outcome, episode.overflows) == (Outcome.SUCCESS, 0)

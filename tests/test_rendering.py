@@ -1,0 +1,85 @@
+"""The cameras, against MuJoCo's own ray casting (V1)."""
+
+import mujoco
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import mjxbigym
+from mjxbigym import actions
+from mjxbigym.sim.rendering import Renderer, world
+
+
+def mujoco_picture(model, data, camera):
+    """Each pixel's geom and its brightness, from `mj_ray`."""
+    axes, geoms, light = data.camera(camera).xmat.reshape(3, 3), np.zeros((84, 84), int), np.zeros((84, 84))
+    geom, normal, drawn = np.zeros(1, np.int32), np.zeros(3), np.uint8([1, 1, 1, 0, 0, 0])
+    for row, column in np.ndindex(84, 84):
+        ray = axes @ (np.array([column - 41.5, 41.5 - row, -42 / np.tan(np.radians(30))]))
+        near = data.camera(camera).xpos + ray * 0.018 / (42 / np.tan(np.radians(30)))
+        mujoco.mj_ray(model, data, near, ray / np.linalg.norm(ray), drawn, True, -1, geom, normal)
+        geoms[row, column] = geom[0]
+        light[row, column] = (
+            world.AMBIENT + world.HEADLIGHT * max(normal @ axes[:, 2], 0) + world.OVERHEAD * max(normal[2], 0)
+        )
+    return geoms, light
+
+
+@pytest.mark.parametrize("task", ["reach_target_dual", "drawer_top_close", "dishwasher_close"])
+def test_pictures_show_the_state_returned_with_them(task):
+    """Covers the order of cameras and channels, the orientation, culling and shading, after a reset and a step."""
+    env = mjxbigym.make(task, 1, "native", "builtin")
+    env.model.geom_matid = -1  # `mj_ray` sees wire trays as solid
+    env.renderer = Renderer(env.model)
+    physical = actions.standing_action(env.action_size)
+    physical[actions.ARMS] = [-1, 0.6, 0.8, 0.6, 0.5, 0.3, 0.4, -0.5, -0.2, 0.3, -0.4, 0, 0.6, 0]
+    states = [env.reset([3])]
+    for _ in range(8):  # the arms are moving fast, so a picture one step old would differ
+        states.append(env.step(states[-1], env.normalize_action(physical[None])))
+
+    data = mujoco.MjData(env.model)
+    for state in (states[0], states[-1]):
+        data.qpos, data.mocap_pos = state.qpos[0], state.physics.mocap_pos[0]
+        mujoco.mj_forward(env.model, data)
+        rgb = np.asarray(env.observe(state).rgb)
+        assert (rgb.shape, rgb.dtype) == ((1, 3, 84, 84, 3), np.uint8)
+        for picture, camera in zip(rgb[0], ["head", "right_wrist", "left_wrist"], strict=True):
+            geoms, light = mujoco_picture(env.model, data, camera)
+            expected = 255 * np.clip(env.model.geom_rgba[geoms, :3] * light[..., None], 0, 1)
+            on_solid = geoms > 0
+            is_blue = picture[..., 2] > picture[..., 0] + 20.0
+            right = np.where(on_solid, abs(picture - expected).max(-1) < 2, is_blue)
+            assert on_solid.mean() > 0.05
+            assert right.mean() > 0.995, camera
+
+
+def test_cameras_are_mounted_as_upstreams():
+    env = mjxbigym.make("reach_target_single", 1, "native", "builtin")
+    data = mujoco.MjData(env.model)
+    data.qpos = env.reset([0]).qpos[0]
+    mujoco.mj_forward(env.model, data)
+    dips = [np.degrees(np.arcsin(data.camera(name).xmat[8])) for name in ("head", "left_wrist", "right_wrist")]
+    assert_allclose(dips, [63, 48, 48], atol=1)
+    assert np.linalg.norm(data.camera("left_wrist").xpos - data.camera("right_wrist").xpos) == pytest.approx(
+        0.3, abs=0.005
+    )
+
+
+def test_a_picture_does_not_depend_on_its_batch():
+    env = mjxbigym.make("reach_target_dual", 3, "native", "builtin")
+    state = env.reset([1, 2, 3])
+    alone = env.restore(state.qpos[1:2], state.physics.qvel[1:2], state.physics.mocap_pos[1:2], state.lit[1:2])
+    together = np.asarray(env.observe(state).rgb)
+    assert (np.asarray(env.observe(alone).rgb[0]) != together[1]).mean() < 1e-3
+    assert (together[0] != together[1]).mean() > 0.01
+
+
+def test_wire_is_seen_through():
+    env = mjxbigym.make("dishwasher_close", 1, "native", "builtin")
+    qpos = env.lay_out(0)[0]
+    qpos[:2] = 0.1, 0
+    state = env.restore(qpos[None], np.zeros((1, 43)), np.zeros((1, 0, 3)), np.zeros((1, 0), bool))
+    wire = env.renderer.robot_views(state.physics, env.colours(state.lit))[0, 0]
+    env.model.geom_matid = -1
+    solid = Renderer(env.model).robot_views(state.physics, env.colours(state.lit))[0, 0]
+    assert 0.2 < (wire != solid).any(-1).mean() < 0.8

@@ -1,0 +1,121 @@
+"""Replay against a plain Python list (D4, E3)."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mjxbigym.replay import Replay
+from mjxbigym.types import Observation, Transition
+
+
+@dataclass
+class Listed:
+    """Observations are numbers, and the action that leads to observation n is -n."""
+
+    observations: list = field(default_factory=list)
+    ending: str = ""
+
+
+def observation(numbers):
+    numbers = np.array(numbers)
+    return Observation(
+        np.broadcast_to(np.uint8(numbers % 251)[:, None, None, None, None], (len(numbers), 3, 84, 84, 3)),
+        np.float32(numbers[:, None]),
+    )
+
+
+def with_demos(replay, demos):
+    numbers = [n for demo in demos for n in demo.observations]
+    state = replay.write_observations(replay.init(), np.arange(len(numbers)), observation(numbers))
+    return replay.close_demos(state, [-np.float32(demo.observations[1:])[:, None] for demo in demos])
+
+
+def fill(seed, lane_rows):
+    """Random episodes in three lanes that step at random. Returns those that the lanes still hold."""
+    rng, count = np.random.default_rng(seed), itertools.count(1)
+    demos = [Listed([next(count) for _ in range(rows)], "success") for rows in (2, 7)]
+    replay = Replay(1, 1, demo_rows=9, lanes=3, lane_rows=lane_rows)
+    begin, add = jax.jit(replay.begin), jax.jit(replay.add)
+    state, lanes, ended = with_demos(replay, demos), [[], [], []], np.ones(3, bool)
+    for _ in range(40):
+        first = [next(count) for _ in lanes]
+        for lane in np.flatnonzero(ended):
+            lanes[lane].append(Listed([first[lane]]))
+        state = begin(state, observation(first), ended)
+
+        numbers, active = [next(count) for _ in lanes], rng.random(3) < 0.8
+        endings = rng.choice(["", "success", "failure", "timeout"], 3, p=[0.7, 0.1, 0.1, 0.1])
+        endings[[len(lane[-1].observations) == 9 for lane in lanes]] = "timeout"
+        for lane in np.flatnonzero(active):
+            lanes[lane][-1].observations.append(numbers[lane])
+            lanes[lane][-1].ending = endings[lane]
+        flags = np.float32(endings == "success"), np.isin(endings, ["success", "failure"]), endings == "timeout"
+        state = add(state, Transition(-np.float32(numbers)[:, None], observation(numbers), *flags), active)
+        ended = active & (endings != "")
+    for lane in lanes:
+        while sum(len(episode.observations) for episode in lane) > lane_rows:
+            lane.pop(0)
+    return replay, state, demos + [episode for lane in lanes for episode in lane if episode.ending]
+
+
+@pytest.mark.parametrize("lane_rows", [11, 90], ids=["wrapping", "roomy"])
+@pytest.mark.parametrize("seed", range(3))
+def test_samples_are_exactly_the_transitions_of_a_list(seed, lane_rows):
+    replay, state, episodes = fill(seed, lane_rows)
+    expected = {}
+    for episode in episodes:
+        rows, last = episode.observations, len(episode.observations) - 1
+        for i in range(1, last + 1):
+            expected[rows[i]] = (
+                [rows[max(j, 0)] for j in range(i - 3, i)],
+                [rows[max(j, 0)] for j in range(i - 2, i + 1)],
+                [-rows[min(j, last)] for j in range(i, i + 4)],
+                float(i == last and episode.ending == "success"),
+                0.0 if i == last and episode.ending != "timeout" else 0.5,
+                episode.ending == "success",
+            )
+    drawn = np.unique(np.stack(replay.draw(state, jax.random.key(seed), 20_000, 0)), axis=1)
+    batch = jax.device_get(replay.gather(state, *jnp.asarray(drawn), frames=3, sequence=4, discount=0.5))
+    fields = (
+        batch.observation.state,
+        batch.next_observation.state,
+        batch.action[..., 0],
+        batch.reward,
+        batch.discount,
+        batch.demo,
+    )
+    assert {row[1][-1]: row for row in zip(*(f.tolist() for f in fields), strict=True)} == expected
+    for seen in (batch.observation, batch.next_observation):
+        assert_array_equal(seen.rgb[:, 2, 5, 7], np.repeat(seen.state % 251, 3, axis=1))
+
+
+def test_episodes_are_drawn_uniformly_and_the_demo_half_holds_only_successes():
+    replay, state, episodes = fill(0, 90)
+    first_rows, _ = replay.draw(state, jax.random.key(0), 40_000, 40_000)
+    numbers = np.array(state.state[first_rows, 0]).reshape(2, -1)
+    for half, pool in zip(numbers, (episodes, [e for e in episodes if e.ending == "success"]), strict=True):
+        found, counts = np.unique(half, return_counts=True)
+        assert found.tolist() == sorted(episode.observations[0] for episode in pool)
+        assert_allclose(counts, 40_000 / len(pool), rtol=0.15)
+
+
+def test_samples_match_the_reference(golden_folder):
+    golden = np.load(golden_folder / "cqn_as.npz")
+    replay = Replay(1, 2, demo_rows=0, lanes=1, lane_rows=8)
+    on, state = np.ones(1, bool), replay.init()
+    state = replay.begin(state, observation([0]), on)
+    for row in range(1, 8):
+        action, reward, flag = (
+            golden[f"replay/episode_{name}"][row, None] for name in ("action", "reward", "discount")
+        )
+        state = replay.add(state, Transition(action, observation([row]), reward, flag == 0, ~on), on)
+    batch = replay.gather(state, jnp.zeros(7, int), jnp.arange(1, 8), frames=4, sequence=4, discount=0.99)
+    assert_array_equal(batch.observation.state, golden["replay/n1/frames"])
+    assert_array_equal(batch.next_observation.state, golden["replay/n1/next_frames"])
+    for name in ("action", "reward", "discount"):
+        assert_allclose(getattr(batch, name), golden[f"replay/n1/{name}"], atol=1e-6)

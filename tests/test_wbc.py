@@ -1,0 +1,120 @@
+import functools
+import http.server
+import shutil
+import threading
+
+import jax
+import mujoco
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mjxbigym.errors import UserError
+from mjxbigym.sim import pelvis
+from mjxbigym.sim.scene import build_scene
+from mjxbigym.wbc import builtin, groot
+from mjxbigym.wbc.controller import STANCE, Command, ControllerState, control
+from mjxbigym.wbc.network import Networks
+from mjxbigym.wbc.weights import load_controller
+
+
+@pytest.mark.parametrize("name", ["Balance", "Walk"])
+def test_network_equals_onnx_runtime(groot_folder, name):
+    history = np.random.default_rng(0).normal(0, 0.3, (256, 516)).astype(np.float32)
+    history[:8, : 5 * 86] = 0  # as after a reset
+    session = onnxruntime.InferenceSession(groot_folder / f"GR00T-WholeBodyControl-{name}.onnx")
+    ours = getattr(groot.load_groot(), name.lower())(history)
+    assert_allclose(ours, session.run(None, {"input": history})[0], rtol=0, atol=1e-5)
+
+
+def test_gyroscope_and_gravity_equal_mujocos():
+    model, rng = build_scene([]), np.random.default_rng(0)
+    data, velocity, body = mujoco.MjData(model), np.zeros(6), model.body("pelvis").id
+    for _ in range(5):
+        data.qpos[3:6], data.qvel[:6] = rng.uniform(-3, 3, 3), rng.normal(size=6)
+        mujoco.mj_forward(model, data)
+        mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, body, velocity, 1)
+        assert_allclose(pelvis.angular_velocity(data.qpos, data.qvel), velocity[:3], atol=1e-5)
+        assert_allclose(pelvis.gravity_direction(data.qpos), -data.xmat[body][6:], atol=1e-6)
+
+
+def constant_networks(balance, walk):
+    return Networks(*(lambda history, value=value: np.full((len(history), 15), value) for value in (balance, walk)))
+
+
+def drive(networks, commands):
+    state, rest = ControllerState.cleared(1), np.zeros((1, 39), np.float32)
+    for vx, vy, wz, height, pitch in commands:
+        state, targets = control(
+            networks, state, rest, rest, Command(*map(np.float32, ([[vx, vy, wz]], [height], [pitch])))
+        )
+    return np.reshape(state.history, (6, 86)), targets[0]
+
+
+def test_velocity_and_height_arrive_a_step_late_but_pitch_and_the_switch_do_not():
+    frames, targets = drive(
+        constant_networks(0.1, 0.2), [(0.3, 0.1, 0.4, 0.6, 0.2), (0.04, 0, 0, 0.5, 0.3), (0, 0.03, 0.041, 0.7, 0)]
+    )
+    assert_array_equal(frames[:3], 0)
+    assert_allclose(
+        frames[3:, :7], [[0, 0, 0, 0.74, 0, 0.2, 0], [0.6, 0.2, 0.2, 0.6, 0, 0.3, 0], [0.08, 0, 0, 0.5, 0, 0, 0]]
+    )
+    assert_allclose(frames[3:, 71], [0, 0.2, 0.1])  # the previous output: none, Walk's, Balance's
+    assert_allclose(targets, STANCE + 0.25 * 0.2, atol=1e-6)
+
+
+def test_a_non_finite_output_gives_the_stance():
+    assert_array_equal(drive(constant_networks(np.nan, 0), [(0, 0, 0, 0.74, 0)])[1], STANCE)
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """An empty cache, and a server on loopback in place of the download site. Returns the folder that it serves."""
+    served = tmp_path / "served"
+    served.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(groot, "URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
+        monkeypatch.delenv("MJXBIGYM_WBC_DIR")
+        yield served
+        server.shutdown()
+
+
+def test_weights_are_downloaded_once(groot_folder, mirror):
+    for name in groot.SHA256:
+        shutil.copyfile(groot_folder / name, mirror / name)
+    first = load_controller("auto")
+    shutil.rmtree(mirror)
+    assert (first.name, first.digest) == ("groot", load_controller("groot").digest)
+
+
+@pytest.mark.parametrize("served", [None, b"a login page"])
+def test_without_the_download_auto_says_so_and_groot_is_an_error(mirror, served):
+    if served:
+        (mirror / next(iter(groot.SHA256))).write_bytes(served)
+    chosen = load_controller("auto")
+    assert (chosen.name, chosen.reason) == ("builtin", "NVIDIA's weights could not be downloaded")
+    with pytest.raises(UserError, match="MJXBIGYM_WBC_DIR"):
+        load_controller("groot")
+
+
+@pytest.mark.parametrize(("content", "message"), [(None, "is missing"), (b"junk", "is corrupt")])
+def test_bad_weights_are_an_error_even_under_auto(tmp_path, monkeypatch, content, message):
+    monkeypatch.setenv("MJXBIGYM_WBC_DIR", str(tmp_path))
+    if content:
+        (tmp_path / next(iter(groot.SHA256))).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        load_controller("auto")
+
+
+def test_builtin_weights_round_trip_and_a_cut_file_is_refused(tmp_path):
+    path = tmp_path / "weights.npz"
+    builtin.save_builtin(builtin.load_builtin(), path)
+    jax.tree.map(assert_array_equal, builtin.load_builtin(path), builtin.load_builtin())
+    path.write_bytes(path.read_bytes()[:100_000])
+    with pytest.raises(UserError, match="corrupt"):
+        builtin.load_builtin(path)
