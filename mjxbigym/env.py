@@ -218,7 +218,10 @@ class Env:
         moved = state.replace(
             physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows
         )
-        return select(active & ~faults.unstable, moved, state.replace(unstable=state.unstable | ~state.done))
+        # Even if the fault was already in the state given, nothing that is not finite may be observed.
+        finite = jax.tree.map(lambda field: jnp.where(jnp.isfinite(field), field, 0), state.physics)
+        stopped = state.replace(physics=finite, unstable=state.unstable | ~state.done)
+        return select(active & ~faults.unstable, moved, stopped)
 
     def _hold_pinned_joints(self, state: EnvState, qpos: jax.Array) -> EnvState:
         qpos = state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos])

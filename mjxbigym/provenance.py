@@ -33,6 +33,12 @@ def fingerprint(env: Env) -> dict[str, Any]:
     }
 
 
+def simulation_departures(env: Env) -> list[str]:
+    """Where the choice of physics and controller is not upstream's."""
+    choices = (("physics", env.physics, "reference"), ("wbc", env.wbc.name, "groot"))
+    return [f"{key}={ours} (paper: {papers})" for key, ours, papers in choices if ours != papers]
+
+
 def digest(record: object, length: int = 12) -> str:
     """A short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:length]

@@ -1,7 +1,9 @@
 """The commands, as a user runs them."""
 
+import contextlib
 import csv
 import dataclasses
+import io
 import json
 import os
 import shutil
@@ -20,12 +22,10 @@ from mjxbigym.agents.cqn_as import CQNASConfig
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.cli import main as cli
-from mjxbigym.evaluation import entrants
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.runs import RunRecord
-from mjxbigym.sim.engines.native import NativeEngine
 
-pytestmark = pytest.mark.xdist_group("commands")
+shares_a_run = pytest.mark.xdist_group("trained")
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = [
@@ -53,17 +53,18 @@ def shell(*command, cwd, **variables):
 
 
 @pytest.fixture
-def run(monkeypatch, tmp_path, capsys):
+def run(monkeypatch, tmp_path):
     """Runs `mjxbigym ...` in this process, in an empty folder. Returns what it printed, or its error."""
     monkeypatch.chdir(tmp_path)
 
     def command(*arguments):
         monkeypatch.setattr(sys, "argv", ["mjxbigym", *map(str, arguments)])
         try:
-            cli.main()
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                cli.main()
         except SystemExit as stop:
             return stop.code
-        return capsys.readouterr().out
+        return printed.getvalue()
 
     return command
 
@@ -109,11 +110,14 @@ def test_an_agent_and_a_task_give_the_papers_settings(train_config):
     assert (config.preset, config.budget.interactions, config.demos.count, config.num_envs) == ("paper", 101_000, 60, 1)
 
 
+@shares_a_run
 def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     """E4, R1."""
     record = RunRecord.read(trained)
     assert (record.status, record.interactions, record.updates) == ("finished", 41, 41)
-    assert {"num_envs=3 (paper: 1)", "agent.levels=2 (paper: 3)", "wbc=builtin (paper: groot)"} < set(record.departures)
+    assert {"num_envs=3 (default: 1)", "agent.levels=2 (default: 3)", "wbc=builtin (paper: groot)"} < set(
+        record.departures
+    )
     assert (record.config["engine"], record.fingerprint["wbc"], record.demos["seeds"]) == ("native", "builtin", [1, 2])
     with Checkpoints(trained) as checkpoints:
         assert checkpoints.steps() == list(range(3, 40, 3))
@@ -122,12 +126,14 @@ def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     ]
 
 
+@shares_a_run
 def test_repeating_a_finished_run_leaves_it_alone(trained, run):
     before = {path: path.stat().st_mtime_ns for path in trained.rglob("*.json*")}
     assert run("train", *TINY, "num_envs=3", "budget.interactions=41", f"out={trained.parents[3]}") == ""
     assert before == {path: path.stat().st_mtime_ns for path in trained.rglob("*.json*")}
 
 
+@shares_a_run
 def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run, tmp_path, short_episodes, monkeypatch):
     """K3, R1, T1."""
     shutil.copytree(trained, tmp_path / "moved here" / "a")
@@ -146,7 +152,7 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
     assert (whole["runs"], whole["episodes"], whole["timeouts"]) == ("1", "15", "15")
     assert "unfinished" in unfinished["method"]
     for departure in (
-        "agent.levels=2 (paper: 3)",
+        "agent.levels=2 (default: 3)",
         "episodes=3 (paper: 100)",
         "scored with time_limit=8 (trained with 900)",
     ):
@@ -166,6 +172,7 @@ def first_physical_action(folder):
     return env.denormalize_action(policy.act(policy.init([5]), env.reset([5]))[1])[0].tolist()
 
 
+@shares_a_run
 def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_action(trained, tmp_path):
     """D3, K3."""
     script = f"import test_commands; print(test_commands.first_physical_action({trained.name!r}))"
@@ -175,6 +182,7 @@ def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_ac
     assert_allclose(json.loads(elsewhere.stdout), first_physical_action(trained), atol=1e-6)
 
 
+@shares_a_run
 def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_path):
     """D3."""
     shutil.copy(trained / "run.json", tmp_path)
@@ -189,6 +197,7 @@ def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_pa
     assert_allclose(first_physical_action(tmp_path), np.divide(first_physical_action(trained), 2), atol=1e-6)
 
 
+@shares_a_run
 def test_a_damaged_checkpoint_is_named(trained, run, tmp_path):
     for path in shutil.copytree(trained, tmp_path / "runs" / "a").glob("checkpoints/27/policy/**/d/*"):
         path.write_bytes(path.read_bytes()[:10])
@@ -204,19 +213,11 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
         assert sorted((row["seed"], row["termination"]) for row in rows) == [(1000, ending), (1001, ending)]
 
 
-def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeypatch):
+@pytest.mark.xdist_group("mjx_warp")
+def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes):
     """S2."""
-
-    def make_cramped(*settings):
-        env = mjxbigym.make(*settings)
-        env.model.njmax = 6
-        env.engine = NativeEngine(env.model)
-        return env
-
-    monkeypatch.setattr(entrants, "make", make_cramped)
-    assert "overflowed in 2 of 2 episodes" in run(
-        "evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=2"
-    )
+    settings = ["task=reach_target_single", "wbc=builtin", "episodes=1", "engine=mjx_warp", "max_contacts=1"]
+    assert "overflowed in 1 of 1 episodes" in run("evaluate", "policy=idle", *settings)
     assert not (tmp_path / "scores" / "suite_summary.csv").exists()
 
 

@@ -16,6 +16,8 @@ from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
 from mjxbigym.rollout import play
 from mjxbigym.sim.engines import make_engine
+from mjxbigym.sim.physics import Physics
+from mjxbigym.sim.robot import build_robot
 
 # The tests of one engine run in one process, where they share its compilation.
 MJX = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("mjx_jax", "mjx_warp")]
@@ -111,12 +113,14 @@ def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     assert (end.steps.tolist(), end.overflows.tolist()) == ([2], [2])
 
 
-def test_the_native_engine_reports_a_full_arena():
-    env = mjxbigym.make("dishwasher_close", 1, "native", "builtin")
-    physics = env.reset([0]).physics
-    env.model.njmax = 6
-    _, faults = make_engine("native", env.model).step(physics, jnp.zeros((1, 33)), jnp.ones(1, bool))
-    assert (faults.overflow[0], faults.unstable[0]) == (True, False)
+def test_an_error_inside_c_mujoco_is_a_fault_and_not_a_crash():
+    spec = build_robot()
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+    spec.memory = 40_000  # too little for the solver once the feet touch the floor
+    model = spec.compile()
+    physics = Physics.unplaced(model, jnp.zeros((1, 39)).at[:, 2].set(0.74), jnp.zeros((1, 39)), jnp.zeros((1, 0, 3)))
+    _, faults = make_engine("native", model).step(physics, jnp.zeros((1, 33)), jnp.ones(1, bool))
+    assert faults.unstable[0]
 
 
 @pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])

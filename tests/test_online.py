@@ -92,7 +92,7 @@ def story(train_config):
     seen = {"partial": loop.advance(7), "steps": loop.state.env.steps.tolist()}
     physics = loop.state.env.physics
     loop.state = loop.state.replace(
-        env=loop.state.env.replace(physics=physics.replace(qvel=physics.qvel.at[1, 20].set(np.nan)))
+        env=loop.state.env.replace(physics=physics.replace(qvel=physics.qvel.at[1, 21].set(np.nan)))
     )
     seen["error"] = loop.advance(30)
     seen["restarted"] = [row((loop.state.env, loop.state.actor, loop.state.observation), slot) for slot in range(3)]

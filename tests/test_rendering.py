@@ -1,5 +1,6 @@
 """The cameras, against MuJoCo's own ray casting (V1)."""
 
+import jax
 import mujoco
 import numpy as np
 import pytest
@@ -72,6 +73,15 @@ def test_a_picture_does_not_depend_on_its_batch():
     together = np.asarray(env.observe(state).rgb)
     assert (np.asarray(env.observe(alone).rgb[0]) != together[1]).mean() < 1e-3
     assert (together[0] != together[1]).mean() > 0.01
+
+
+def test_the_accelerator_path_draws_the_same_pictures(monkeypatch):
+    env = mjxbigym.make("drawer_top_close", 2, "native", "builtin")
+    state = env.reset([1, 2])
+    one_by_one = env.observe(state).rgb
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda jobs, cpu, default: default(jobs))
+    all_at_once = jax.jit(env.renderer.robot_views)(state.physics, env.colours(state.lit))
+    assert (abs(np.int32(all_at_once) - one_by_one) > 1).mean() < 1e-3
 
 
 def test_wire_is_seen_through():

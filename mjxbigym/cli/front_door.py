@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
@@ -17,6 +19,7 @@ from mjxbigym.errors import UserError, unknown_choice
 
 Config = TypeVar("Config")
 
+_MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException)
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # in a wheel, or in a clone
 
@@ -24,15 +27,26 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None:
     """Compose `conf/<config_name>.yaml` with the command line, and call `command` once per job."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    mistakes: list[Exception] = []
+
+    @hydra.main(str(CONF), config_name, version_base="1.3")
+    def job(settings: DictConfig) -> None:
+        try:
+            command(settings)
+        except _MISTAKES as error:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise  # Hydra then names the job that failed, which with a single job would be noise
+            mistakes.append(error)
+
     try:
-        hydra.main(str(CONF), config_name, version_base="1.3")(command)()
-    except (UserError, HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"Error: {_explain(error, config_name)}")
-    except OSError as error:
-        sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
+        job()
+    except _MISTAKES as error:
+        mistakes.append(error)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+    if mistakes:
+        sys.exit(f"Error: {_explain(mistakes[0], config_name)}")
 
 
 def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
@@ -79,6 +93,10 @@ def _explain(error: BaseException, config_name: str) -> str:
         )
     if isinstance(cause, OmegaConfBaseException):
         return f"Bad value for {cause.full_key}: {str(cause).splitlines()[0]}."
+    if isinstance(error, OSError):
+        return f"{error}. Check the path, its permissions and the free space."
+    if str(error).startswith("Ambiguous value"):
+        return f"{str(error).splitlines()[0]}. To run one job for each value, add -m."
     if isinstance(error, HydraException):
         return f"Could not read the settings, which take the form key=value. {str(error).splitlines()[0]}"
     return str(error)

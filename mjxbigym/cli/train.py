@@ -6,8 +6,8 @@ from omegaconf import DictConfig
 
 from mjxbigym.cli.front_door import flatten, run_command, to_dataclass
 
-# Not part of the recipe, or recorded by the run itself once `auto` is resolved.
-_FREE_SETTINGS = {"task", "seed", "out", "preset", "wbc", "engine", "max_contacts"}
+# Not part of the recipe, or recorded by the run itself from its environment.
+_FREE_SETTINGS = {"task", "seed", "out", "wbc", "physics", "engine", "max_contacts"}
 
 
 def main() -> None:
@@ -19,8 +19,10 @@ def _train(settings: DictConfig) -> None:
     from mjxbigym.training.run import train
 
     config = to_dataclass(settings, TrainConfig)
-    paper = flatten(hydra.compose("train", [f"agent={HydraConfig.get().runtime.choices['agent']}"]))
-    changed = {
-        key: value for key, value in flatten(settings).items() if key not in _FREE_SETTINGS and value != paper.get(key)
-    }
-    train(config, [f"{key}={value} (paper: {paper.get(key)})" for key, value in changed.items()])
+    defaults = flatten(hydra.compose("train", [f"agent={HydraConfig.get().runtime.choices['agent']}"]))
+    overrides = [
+        f"{key}={value} (default: {defaults.get(key)})"
+        for key, value in flatten(settings).items()
+        if key not in _FREE_SETTINGS and value != defaults.get(key)
+    ]
+    train(config, overrides)

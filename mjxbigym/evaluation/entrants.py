@@ -14,7 +14,7 @@ from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.progress import say
 from mjxbigym.protocol import SCORED_CHECKPOINTS
-from mjxbigym.provenance import describe_choices, fingerprint
+from mjxbigym.provenance import describe_choices, fingerprint, simulation_departures
 from mjxbigym.rollout import IdlePolicy, Policy
 from mjxbigym.runs import RunRecord, find_runs
 from mjxbigym.tasks import TASKS
@@ -61,8 +61,7 @@ def _untrained(config: EvaluateConfig, make_env: EnvMaker) -> Entrant:
         raise UserError(f"policy={name} needs a task. Add task= with one of: {', '.join(TASKS)}.")
     env = make_env(config.task, config.wbc, config.physics or "fast")
     policy = ScriptedPolicy(env) if name == "scripted" else IdlePolicy(env)
-    departures = ["wbc=builtin (paper: groot)"] * (env.wbc.name == "builtin")
-    return Entrant(name, f"{name}/{config.task}", env, [None], lambda _: policy, departures)
+    return Entrant(name, f"{name}/{config.task}", env, [None], lambda _: policy, simulation_departures(env))
 
 
 def _runs(config: EvaluateConfig, make_env: EnvMaker) -> Iterator[Entrant]:

@@ -24,9 +24,7 @@ def format_table(scores: Sequence[Score]) -> str:
             )
         if departures := dict.fromkeys(departure for score in own for departure in score.departures):
             notes.append(
-                textwrap.fill(
-                    f"{method} is not the paper's setting: {'; '.join(departures)}.", 110, break_on_hyphens=False
-                )
+                textwrap.fill(f"{method} departs from the paper: {'; '.join(departures)}.", 110, break_on_hyphens=False)
             )
     headers = ["Method", "Task", "Success (%)", "Runs", "Episodes", "Falls", "Time-outs", "Physics errors"]
     return "\n\n".join([tabulate(rows, headers, disable_numparse=True), *notes])

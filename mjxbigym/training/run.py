@@ -19,7 +19,7 @@ from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.progress import say
-from mjxbigym.provenance import describe_choices, digest, fingerprint, machine
+from mjxbigym.provenance import describe_choices, digest, fingerprint, machine, simulation_departures
 from mjxbigym.replay import Replay
 from mjxbigym.runs import RECORD, RunRecord, Status
 from mjxbigym.training.config import TrainConfig
@@ -31,11 +31,11 @@ _CHUNK_SECONDS = 1.0  # how long the compiled loop runs between looks from the h
 _LOSS_INTERVAL = 250  # interactions between lines of losses, besides the line at each checkpoint
 
 
-def train(config: TrainConfig, departures: Sequence[str] = ()) -> Path:
-    """Returns the run's folder. `departures` lists the settings that differ from the paper's, for the record."""
+def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
+    """Returns the run's folder. `overrides` describes the settings that are not the defaults, for the record."""
     env = make(config.task, config.num_envs, config.engine, config.wbc, config.physics, config.max_contacts)
     say(describe_choices(env))
-    record = _first_record(config, env, departures)
+    record = _first_record(config, env, overrides)
     folder = Path(config.out).expanduser() / config.agent.name / config.task / record.recipe / f"seed_{config.seed}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -58,11 +58,11 @@ def train(config: TrainConfig, departures: Sequence[str] = ()) -> Path:
             status: Status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
             replace(RunRecord.read(folder), status=status).write(folder)
             raise
-    say(f"Finished. Score it with: runs={config.out} in evaluate.py or mjxbigym evaluate")
+    say(f"Finished. To score it: mjxbigym evaluate runs={config.out}")
     return folder
 
 
-def _first_record(config: TrainConfig, env: Env, departures: Sequence[str]) -> RunRecord:
+def _first_record(config: TrainConfig, env: Env, overrides: Sequence[str]) -> RunRecord:
     settings = asdict(replace(config, engine=env.engine_name, wbc=env.wbc.name))
     shared = {key: value for key, value in settings.items() if key not in ("task", "seed", "out")}
     return RunRecord(
@@ -71,7 +71,7 @@ def _first_record(config: TrainConfig, env: Env, departures: Sequence[str]) -> R
         updates=0,
         recipe=f"{config.preset}-{digest(shared, 6)}",
         config=settings,
-        departures=[*departures, *["wbc=builtin (paper: groot)"] * (env.wbc.name == "builtin")],
+        departures=[f"demos={config.demos.source} (paper: human)", *simulation_departures(env), *overrides],
         choices=describe_choices(env),
         demos={"source": config.demos.source, "revision": REVISION},
         fingerprint=fingerprint(env),
@@ -99,6 +99,7 @@ def _spend_budget(config: TrainConfig, env: Env, demos: Sequence[Episode], folde
     replay_state = replay_with_demos(replay, env, demos, actor.scaling)
     say("Compiling, which takes up to a few minutes with MJX.")
     loop = OnlineLoop(env, actor, replay, replay_state, config.seed)
+    loop.advance(0)  # compiles, so that the first estimate of the time left is a fair one
 
     steps, losses_due = 1, _LOSS_INTERVAL
     with Checkpoints(folder, writable=True) as checkpoints, Tracker(folder, budget) as tracker:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mjxbigym.demos.scripted.operator import Operator, Script
-from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, until, wait, walk_to
+from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, track, until, wait, walk_to
 from mjxbigym.sim.props.cabinets import DRAWER_TRAVEL
 
 _DRAWER = "drawers/top_drawer"
@@ -42,7 +42,7 @@ def open_top_drawer(operator: Operator) -> Script:
     def short_of_handle(distance: float) -> np.ndarray:
         return operator.point(_DRAWER, _HANDLE + along) - distance * grasp[:, 0]
 
-    leftward = 0.1 + operator.vary(0.02)[0]
+    leftward = 0.14 + operator.vary(0.02)[0]
     operator.grip["right"] = 0.4
     yield from together(
         walk_to(operator, (short_of_handle(0.4)[0], leftward)),
@@ -55,9 +55,13 @@ def open_top_drawer(operator: Operator) -> Script:
     operator.grip["right"] = 1
     yield from wait(0.4)
     end = short_of_handle(0.024) + _OUT * (DRAWER_TRAVEL - operator.joint(_DRAWER))
+
+    def clear_of_the_body() -> np.ndarray:
+        return np.r_[max(end[0], operator.stance()[0] + 0.29), end[1:]]
+
     yield from until(
         operator,
         lambda: operator.joint(_DRAWER) > DRAWER_TRAVEL - 0.01,
-        move_hand(operator, "right", end, grasp, speed=0.15),
-        walk_to(operator, (end[0] - 0.31, leftward), speed=0.22),
+        track(operator, "right", clear_of_the_body, grasp, speed=0.22),
+        walk_to(operator, (end[0] - 0.35, leftward), speed=0.22),
     )

@@ -1,11 +1,12 @@
 """C MuJoCo on the host's cores, called from compiled code."""
 
+import contextlib
 import threading
 
 import jax
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
+from mujoco.batch import Batch, SimulationError
 
 from mjxbigym.sim.physics import Faults, Physics, substeps
 
@@ -34,10 +35,11 @@ class NativeEngine:
         with self._lock:
             batch = self._load(physics)
             batch.ctrl = ctrl
-            batch.step(np.asarray(active), substeps(self._model), mujoco.mjtStage.mjSTAGE_POS)
+            with contextlib.suppress(SimulationError):  # `status` says in which worlds; the others have stepped
+                batch.step(np.asarray(active), substeps(self._model), mujoco.mjtStage.mjSTAGE_POS)
             warned = batch.warning[:, :, 1] > 0
             overflow = warned[:, _FULL_BUFFERS].any(1)
-            unstable = np.delete(warned, _FULL_BUFFERS, axis=1).any(1)
+            unstable = np.delete(warned, _FULL_BUFFERS, axis=1).any(1) | (batch.status != 0)
             return _read(batch), Faults(unstable, overflow)
 
     def _place(self, physics: Physics) -> Physics:
