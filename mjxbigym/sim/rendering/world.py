@@ -34,7 +34,7 @@ def background(eye: jax.Array, direction: Triple, pixel_angle: jax.Array) -> Tri
     # Averaging the pattern over a pixel's footprint keeps the far floor from sparkling.
     footprint = depth * pixel_angle * jax.lax.rsqrt(abs(rise) + 1e-4)
     (checker_x, line_x), (checker_y, line_y) = (_stripes(eye[i] + depth * direction[i], footprint) for i in (0, 1))
-    light_share, line_share = (1 + checker_x * checker_y) / 2, jnp.maximum(line_x, line_y)
+    light_share, line_share = (1 - checker_x * checker_y) / 2, jnp.maximum(line_x, line_y)
     channels = []
     for light, dark, zenith, haze in zip(LIGHT_TILE, DARK_TILE, ZENITH, HAZE, strict=True):
         tile = dark + (light - dark) * light_share
@@ -45,7 +45,7 @@ def background(eye: jax.Array, direction: Triple, pixel_angle: jax.Array) -> Tri
 
 def _stripes(position: jax.Array, footprint: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Along one axis: a square wave in [-1, 1] that flips at every tile, and the share of the pixel under a line."""
-    offset = position - 2 * TILE * jnp.round(position / (2 * TILE))
+    offset = position % (2 * TILE) - TILE  # from the nearest line
     to_edge = jnp.minimum(abs(offset), TILE - abs(offset))
     checker = jnp.sign(offset) * jnp.minimum(2 * to_edge / footprint, 1)
     covered = jnp.clip((LINE_WIDTH + footprint) / 2 - abs(offset), 0, LINE_WIDTH)
