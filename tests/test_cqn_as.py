@@ -58,7 +58,8 @@ def batch_of(values):
 
 @pytest.fixture(scope="module")
 def tiny(golden, train_config):
-    agent = train_config(projection="reference", **TINY).agent.build(7)
+    """Its batch of six takes two passes."""
+    agent = train_config(projection="reference", samples_per_pass=4, **TINY).agent.build(7)
     return agent, state_of(agent, below(golden, "w/"), below(golden, "target/")), batch_of(below(golden, "batch/"))
 
 
@@ -70,8 +71,8 @@ def evaluate_case(agent, state, batch):
     )
     bins, centres = zoom.encode(batch.action, 3, 5)
     logits = agent.critic.apply(state.params["critic"], features, batch.observation.state, centres)
-    target = agent.target(state, batch, KEY)
-    gradients, metrics = jax.grad(agent.loss, has_aux=True)(state.params, batch, target)
+    target = agent.target(state, batch, keys)
+    gradients, metrics = agent.gradients(state, batch, KEY)
     outputs = {
         "features": features,
         "next_features": next_features,
@@ -127,7 +128,7 @@ def test_five_updates_match(golden, tiny):
 
 def test_default_projection_gives_the_textbook_loss(tiny, train_config):
     agent, (_, state, batch) = train_config(**TINY).agent.build(7), tiny
-    _, metrics = jax.jit(lambda: agent.loss(state.params, batch, agent.target(state, batch, KEY)))()
+    metrics = jax.jit(lambda: agent.gradients(state, batch, KEY)[1])()
     assert_allclose([metrics["td_loss"], metrics["loss"]], [5.896372, 3.547140], **LOSS_TOLERANCE)
 
 
@@ -205,7 +206,7 @@ def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrati
     def begin():
         state = agent.init(seen, KEY)
         plan = agent.plan(agent.policy_params(state), seen, jax.random.split(KEY, 8))
-        return plan, agent.loss(state.params, batch, agent.target(state, batch, KEY))[1]
+        return plan, agent.gradients(state, batch, KEY)[1]
 
     plan, metrics = begin()
     assert_allclose(plan.std(), 3**-0.5, atol=0.06)

@@ -74,17 +74,18 @@ def test_upstreams_reference_trajectory_under_reference_physics(groot_folder):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_control_step_equals_c_mujocos(groot_folder, engine):
+    """With the arms in the air. On the edges of the torso's hull, MJX's JAX backend finds other contact points."""
     env, state = started(engine, "fast")
-    for step in range(211, 240):  # the arms rub against the torso
+    for step in range(25):
         before, state = state, env.step(state, waving(env, step))
     lower_body = np.array([-0.1, 0, 0, 0.3, -0.2, 0] * 2 + [0] * 3) + 0.25 * state.controller.output[0]
-    arms, fingers = env.denormalize_action(waving(env, 239))[0, actions.ARMS], [-0.0022] * 2
+    arms, fingers = env.denormalize_action(waving(env, 24))[0, actions.ARMS], [-0.0022] * 2
     data = mujoco.MjData(env.model)
     data.qpos, data.qvel, data.mocap_pos = before.qpos[0], before.physics.qvel[0], before.physics.mocap_pos[0]
     data.ctrl = np.r_[lower_body, arms[:7], fingers, arms[7:], fingers]
     mujoco.mj_step(env.model, data, 10)
     mujoco.mj_forward(env.model, data)
-    tolerance = 1e-6 if engine == "native" else 1e-3
+    tolerance = 1e-6 if engine == "native" else 1e-4
     assert_allclose(state.qpos[0], data.qpos, atol=tolerance)
     assert_allclose(state.physics.xpos[0], data.xpos, atol=tolerance)
     assert_allclose(state.physics.xmat[0].reshape(-1, 9), data.xmat, atol=3 * tolerance)

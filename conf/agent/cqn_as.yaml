@@ -28,3 +28,4 @@ margin: 0.1
 learning_rate: 5.0e-5
 weight_decay: 0.1
 target_rate: 0.02
+samples_per_pass: 128  # bounds an update's memory; the gradient is still that of the whole batch

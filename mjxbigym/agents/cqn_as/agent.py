@@ -16,6 +16,7 @@ from mjxbigym.agents.encoder import Encoder
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
 from mjxbigym.types import Batch, Metrics, Observation, Params
 
+_METRICS = ("loss", "td_loss", "dominance_loss", "margin_loss")
 _TIE = 1e-4  # where the bins' values span less than this, one is taken at random
 
 
@@ -35,12 +36,15 @@ class CQNASConfig(AgentConfig):
     learning_rate: float
     weight_decay: float
     target_rate: float
+    samples_per_pass: int
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("agent.projection", self.projection, losses.PROJECTIONS)
-        for name, least in (("levels", 1), ("bins", 2), ("atoms", 2), ("hidden_width", 1), ("feature_width", 1)):
-            check_count(f"agent.{name}", getattr(self, name), least)
+        for name in ("levels", "hidden_width", "feature_width", "samples_per_pass"):
+            check_count(f"agent.{name}", getattr(self, name))
+        for name in ("bins", "atoms"):
+            check_count(f"agent.{name}", getattr(self, name), least=2)
         for name in ("learning_rate", "target_rate"):
             check_within(f"agent.{name}", getattr(self, name), 0, 1)
         if not 1 <= len(self.encoder_channels) <= 6 or min(self.encoder_channels) < 1:
@@ -82,8 +86,22 @@ class CQNAS:
         return self.greedy(params["critic"], features, observation.state, keys)
 
     def update(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[CQNASState, Metrics]:
-        gradients, metrics = jax.grad(self.loss, has_aux=True)(state.params, batch, self.target(state, batch, key))
+        gradients, metrics = self.gradients(state, batch, key)
         return self.apply_gradients(state, gradients), metrics
+
+    def gradients(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[Params, Metrics]:
+        """Of the whole batch, summed over equal parts. At the paper's size, one pass would take 17 GB."""
+        samples, demos = len(batch.reward), jnp.maximum(batch.demo.sum(), 1)
+        size = max(n for n in range(1, min(samples, self.config.samples_per_pass) + 1) if samples % n == 0)
+
+        def of_part(part: Batch, keys: jax.Array) -> tuple[Params, Metrics]:
+            return jax.grad(self.loss, has_aux=True)(state.params, part, self.target(state, part, keys), samples, demos)
+
+        parts = jax.tree.map(
+            lambda rows: rows.reshape(-1, size, *rows.shape[1:]), (batch, jax.random.split(key, samples))
+        )
+        zeros = optax.tree.zeros_like(state.params), dict.fromkeys(_METRICS, jnp.zeros(()))
+        return jax.lax.scan(lambda total, part: (optax.tree.add(total, of_part(*part)), None), zeros, parts)[0]
 
     def greedy(self, critic: Params, features: jax.Array, state: jax.Array, keys: jax.Array) -> jax.Array:
         """Zoom in on the best bin, level by level. Returns the finest centres [B, T, A]."""
@@ -100,11 +118,11 @@ class CQNAS:
             centre = zoom.zoom(centre, chosen, level, bins)
         return centre
 
-    def target(self, state: CQNASState, batch: Batch, key: jax.Array) -> jax.Array:
+    def target(self, state: CQNASState, batch: Batch, keys: jax.Array) -> jax.Array:
         """Double Q-learning over one step: each (level, step, entry) bootstraps from the same one at the next state."""
         after = batch.next_observation
         features = self.encoder.apply(state.params["encoder"], after.rgb)
-        action = self.greedy(state.params["critic"], features, after.state, jax.random.split(key, len(features)))
+        action = self.greedy(state.params["critic"], features, after.state, keys)
         chosen, centres = zoom.encode(action, self.config.levels, self.config.bins)
         logits = self.critic.apply(state.target_critic, features, after.state, centres)
         project = partial(losses.PROJECTIONS[self.config.projection], self.support)
@@ -113,20 +131,22 @@ class CQNAS:
             "bltai,bij->bltaj", jax.nn.softmax(losses.pick(logits, chosen)), matrices, precision="highest"
         )
 
-    def loss(self, params: Params, batch: Batch, target: jax.Array) -> tuple[jax.Array, Metrics]:
-        """The temporal-difference loss on every sample, and two cloning losses on those flagged as demonstrations."""
+    def loss(
+        self, params: Params, batch: Batch, target: jax.Array, samples: int, demos: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        """This part's share of the mean TD loss of all `samples`, and of the mean cloning losses of all `demos`."""
         chosen, centres = zoom.encode(batch.action, self.config.levels, self.config.bins)
         features = self.encoder.apply(params["encoder"], batch.observation.rgb)
         logits = self.critic.apply(params["critic"], features, batch.observation.state, centres)
         probabilities = jax.nn.softmax(logits)
         q = self.expected(probabilities)
 
-        demo_share = batch.demo / jnp.maximum(batch.demo.sum(), 1)
-        td = jax.vmap(losses.td_loss)(logits, chosen, target).mean()
+        demo_share = batch.demo / demos
+        td = jax.vmap(losses.td_loss)(logits, chosen, target).sum() / samples
         dominance = jnp.sum(demo_share * jax.vmap(losses.dominance_loss)(probabilities, chosen))
         margin = jnp.sum(demo_share * jax.vmap(partial(losses.margin_loss, margin=self.config.margin))(q, chosen))
         total = self.config.td_weight * td + self.config.cloning_weight * (dominance + margin)
-        return total, {"loss": total, "td_loss": td, "dominance_loss": dominance, "margin_loss": margin}
+        return total, dict(zip(_METRICS, (total, td, dominance, margin), strict=True))
 
     def apply_gradients(self, state: CQNASState, gradients: Params) -> CQNASState:
         updates, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
