@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.agent import CQNASState
+from mjxbigym.agents.encoder import Encoder
 from mjxbigym.types import Batch, Observation
 
 KEY = jax.random.key(0)
@@ -211,3 +212,10 @@ def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrati
     plan, metrics = begin()
     assert_allclose(plan.std(), 3**-0.5, atol=0.06)
     assert_allclose([metrics["td_loss"], metrics["loss"]], [np.log(51), 0.1 * np.log(51)], rtol=1e-5)
+
+
+def test_the_encoder_is_the_same_on_an_accelerators_path(monkeypatch):
+    rgb, encoder = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84, 6), dtype=np.uint8), Encoder((4, 5, 6, 7))
+    on_cpu, params = jax.jit(encoder.init_with_output)(KEY, rgb)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *operands, cpu, default: default(*operands))
+    assert_allclose(jax.jit(encoder.apply)(params, rgb), on_cpu, atol=1e-4)

@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import mjxbigym
 from mjxbigym.errors import UserError
 from mjxbigym.sim import pelvis
 from mjxbigym.sim.scene import build_scene
@@ -19,13 +20,27 @@ from mjxbigym.wbc.network import Networks
 from mjxbigym.wbc.weights import load_controller
 
 
+@pytest.fixture(scope="module")
+def histories(groot_folder):
+    """What the networks see while robots walk, turn, squat, lean and wave at random, and just after a reset."""
+    env, rng = mjxbigym.make("dishwasher_close", 8, "native", "groot"), np.random.default_rng(0)
+    state, seen = env.reset(range(8)), []
+    for step in range(200):
+        if step % 50 == 0:
+            action = np.float32(rng.uniform(-1, 1, (8, 21)) * np.r_[1, 1, 0.5, 1, 1, [0.2] * 16])
+            action[:4, [0, 1, 3]] = 0
+        seen.append((state := env.step(state, action)).controller.history)
+    seen = np.concatenate(seen)
+    seen[:8, : 5 * 86] = 0
+    return seen
+
+
 @pytest.mark.parametrize("name", ["Balance", "Walk"])
-def test_network_equals_onnx_runtime(groot_folder, name):
-    history = np.random.default_rng(0).normal(0, 0.3, (256, 516)).astype(np.float32)
-    history[:8, : 5 * 86] = 0  # as after a reset
+def test_network_equals_onnx_runtime(groot_folder, histories, name):
     session = onnxruntime.InferenceSession(groot_folder / f"GR00T-WholeBodyControl-{name}.onnx")
-    ours = getattr(groot.load_groot(), name.lower())(history)
-    assert_allclose(ours, session.run(None, {"input": history})[0], rtol=0, atol=1e-5)
+    error = abs(getattr(groot.load_groot(), name.lower())(histories) - session.run(None, {"input": histories})[0]).max()
+    print(f"{name}: largest error {error:.1e}")
+    assert error <= 1e-5
 
 
 def test_gyroscope_and_gravity_equal_mujocos():
