@@ -7,6 +7,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.cli import main as cli
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.runs import RunRecord
+from mjxbigym.sim.engines.native import NativeEngine
 
 shares_a_run = pytest.mark.xdist_group("trained")
 
@@ -275,6 +277,18 @@ def test_corrupt_weights_give_one_message_and_a_failing_status(tmp_path):
     assert finished.returncode == 1
     (line,) = finished.stderr.splitlines()
     assert "Balance.onnx is corrupt" in line
+
+
+def test_ctrl_c_during_a_step_is_an_interruption_and_not_a_crash(run, monkeypatch, short_episodes):
+    load = NativeEngine._load
+
+    def interrupted_once(*arguments):
+        monkeypatch.setattr(NativeEngine, "_load", load)
+        signal.raise_signal(signal.SIGINT)
+        return load(*arguments)
+
+    monkeypatch.setattr(NativeEngine, "_load", interrupted_once)
+    assert run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=1") == 130
 
 
 @pytest.mark.slow

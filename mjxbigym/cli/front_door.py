@@ -3,9 +3,13 @@
 import difflib
 import os
 import re
+import signal
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from types import FrameType
 from typing import Any, TypeVar, cast
 
 import hydra
@@ -27,6 +31,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None:
     """Compose `conf/<config_name>.yaml` with the command line, and call `command` once per job."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    signal.signal(signal.SIGINT, _interrupt)
     mistakes: list[Exception] = []
 
     @hydra.main(str(CONF), config_name, version_base="1.3")
@@ -70,6 +75,14 @@ def flatten(settings: DictConfig) -> dict[str, Any]:
                 yield prefix + key, value
 
     return dict(walk(OmegaConf.to_container(settings, resolve=True), ""))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Ctrl-C waits until compiled code has returned. Raised in one of its callbacks, it would come out as a crash."""
+    if any(caller.f_globals.get("__name__") == "jax._src.callback" for caller, _ in traceback.walk_stack(frame)):
+        threading.Timer(0.01, signal.raise_signal, [number]).start()
+    else:
+        raise KeyboardInterrupt
 
 
 def _explain(error: BaseException, config_name: str) -> str:
