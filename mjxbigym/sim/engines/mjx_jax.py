@@ -24,6 +24,9 @@ class JaxEngine:
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
         with jax.default_matmul_precision("highest"):
+            if jax.default_backend() == "cpu":
+                # One world at a time: a vectorised batch of 16 hung XLA's CPU runtime on two cores.
+                return jax.lax.map(lambda world: self._step_world(*world), (physics, ctrl))
             return jax.vmap(self._step_world)(physics, ctrl)
 
     def place(self, physics: Physics) -> Physics:
