@@ -6,6 +6,7 @@ defaults:
 
 runs: null  # the folder whose runs are scored; "runs" unless given
 task: null  # needed by scripted and idle; with checkpoints, scores only this task's runs
+checkpoints: last_five  # or all, for learning curves; the table still takes the last five
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
 num_envs: 100  # episodes played at once; it does not change which are played

@@ -17,7 +17,7 @@ from mjxbigym.progress import say
 from mjxbigym.replay import Replay
 from mjxbigym.rollout import IdlePolicy
 from mjxbigym.sim.engines import choose_engine
-from mjxbigym.training.online import learn
+from mjxbigym.training.learning import learn
 from mjxbigym.types import Scaling
 
 State = TypeVar("State")
@@ -80,8 +80,8 @@ def _time_update(config: BenchConfig, env: Env) -> Timing:
     """Sampling and augmentation included. The replay is blank, which does not change the work."""
     scaling = Scaling(jnp.zeros(env.state_size), jnp.ones(env.state_size), env.action_low, env.action_high)
     actor = Actor(config.agent.build(env.action_size), config.agent, scaling)
-    replay = Replay(env.state_size, env.action_size, demo_rows=2000, lanes=1, lane_rows=2)
-    stored = replay.close_demos(replay.init(), [np.zeros((199, env.action_size), np.float32)] * 10)
+    replay = Replay(env.state_size, env.action_size, recorded_rows=2000)
+    stored = replay.close_recorded(replay.init(), [np.zeros((199, env.action_size), np.float32)] * 10, 1.0, True)
     key = jax.random.key(0)
     state = jax.jit(actor.agent.init)(actor.init(jnp.zeros(1, jnp.uint32)).stack, key)
     update = jax.jit(lambda state, stored: learn(actor, replay, state, stored, key)[0], donate_argnums=0)

@@ -2,24 +2,34 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 from mjxbigym.errors import check_count
 from mjxbigym.protocol import CHECKPOINT_INTERVAL, SCORED_CHECKPOINTS
+
+Unit = Literal["interactions", "updates"]
 
 _CHECKPOINTS = 20  # in the paper's budget
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Interactions are control steps of any environment; warm-up steps and demonstrations are free."""
+    """Counts interactions and updates apart, and limits one of them: the first online, the second offline.
+
+    Interactions are control steps of any environment; warm-up steps and demonstrations are free.
+    """
 
     limit: int
-    interactions: int = 0
+    unit: Unit
+    interactions: int = 0  # an offline run starts with those that its rollouts cost
     updates: int = 0
 
     def __post_init__(self) -> None:
-        check_count("budget.interactions", self.limit, least=SCORED_CHECKPOINTS)
+        check_count(f"budget.{self.unit}", self.limit, least=SCORED_CHECKPOINTS)
+
+    @property
+    def spent(self) -> int:
+        return self.interactions if self.unit == "interactions" else self.updates
 
     @property
     def checkpoint_interval(self) -> int:
@@ -28,21 +38,22 @@ class Budget:
 
     @property
     def at_checkpoint(self) -> bool:
-        return self.interactions > 0 and self.interactions % self.checkpoint_interval == 0
+        return self.spent > 0 and self.spent % self.checkpoint_interval == 0
 
     @property
     def exhausted(self) -> bool:
-        return self.interactions == self.limit
+        return self.spent == self.limit
 
     def grant(self, wanted: int) -> int:
-        """How many of the `wanted` interactions may be taken before the next checkpoint or the end."""
-        to_checkpoint = self.checkpoint_interval - self.interactions % self.checkpoint_interval
-        return min(wanted, to_checkpoint, self.limit - self.interactions)
+        """How much of what is `wanted` may be spent before the next checkpoint or the end."""
+        to_checkpoint = self.checkpoint_interval - self.spent % self.checkpoint_interval
+        return min(wanted, to_checkpoint, self.limit - self.spent)
 
     def charge(self, interactions: int, updates: int) -> Self:
-        if self.grant(interactions) != interactions:
-            raise RuntimeError(f"{interactions} interactions were taken, but only {self.grant(interactions)} granted.")
-        return replace(self, interactions=self.interactions + interactions, updates=self.updates + updates)
+        charged = replace(self, interactions=self.interactions + interactions, updates=self.updates + updates)
+        if self.grant(taken := charged.spent - self.spent) != taken:
+            raise RuntimeError(f"{taken} {self.unit} were taken, but only {self.grant(taken)} granted.")
+        return charged
 
     def steps_per_env(self, num_envs: int) -> int:
         """The most that one of `num_envs` environments steps. The last step before a checkpoint may use only some."""

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 
 class Checkpoints:
-    """Numbered by the interactions spent. All are kept, and each is complete or absent."""
+    """Numbered by the budget spent, in its own unit. All are kept, and each is complete or absent."""
 
     def __init__(self, run_folder: Path, writable: bool = False):
         self._folder = run_folder.resolve() / "checkpoints"
@@ -42,7 +42,7 @@ class Checkpoints:
         policy = jax.device_get({"params": params, "scaling": asdict(scaling)})
         about = {"format_version": FORMAT_VERSION, "budget": asdict(budget)}
         items = ocp.args.Composite(policy=ocp.args.StandardSave(policy), about=ocp.args.JsonSave(about))
-        self._manager.save(budget.interactions, args=items)
+        self._manager.save(budget.spent, args=items)
 
     def load(self, step: int) -> tuple[Params, Scaling]:
         try:

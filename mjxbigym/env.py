@@ -88,14 +88,23 @@ class EnvState(struct.PyTreeNode):
 class Env:
     """`num_envs` copies of a task. It holds settings only; all that changes is in `EnvState`."""
 
-    def __init__(self, task: Task, num_envs: int, engine: str, wbc: Controller, physics: str, max_contacts: int):
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int,
+        engine: str,
+        wbc: Controller,
+        physics: str,
+        max_contacts: int,
+        blank_cameras: bool = False,
+    ):
         check_count("num_envs", num_envs)
         check_count("max_contacts", max_contacts)
         self.task, self.num_envs, self.wbc, self.physics, self.max_contacts = task, num_envs, wbc, physics, max_contacts
         self.model = build_scene(task.props, physics)
         self.engine_name, self.engine_reason = choose_engine(engine, physics)
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
-        self.renderer = Renderer(self.model)
+        self.renderer, self.blank_cameras = Renderer(self.model), blank_cameras
 
         self.action_low, self.action_high = map(jnp.asarray, actions.action_ranges(task.torso_pitch))
         self.action_size = len(self.action_low)
@@ -146,9 +155,9 @@ class Env:
             raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {action[env, slot]}.")
         return self._judge(self._simulate(state, self._to_physical(action)))
 
-    def observe(self, state: EnvState) -> Observation:
-        """The three cameras and the proprioception of `state`."""
-        return self._observe(state.physics, state.lit)
+    def observe(self, state: EnvState, wanted: ArrayLike = True) -> Observation:
+        """The three cameras and the proprioception of `state`. Pictures that are not `wanted` [N] are left black."""
+        return self._observe(state.physics, state.lit, wanted)
 
     def restore(self, qpos: ArrayLike, qvel: ArrayLike, mocap_pos: ArrayLike, lit: ArrayLike) -> EnvState:
         """Any number of recorded states, ready to be observed. The controller and the counters start afresh."""
@@ -199,8 +208,8 @@ class Env:
             raise UserError(f"{self.task.name} has {self.action_size} action slots; got shape {values.shape}.")
         return values
 
-    def _draw_and_sense(self, physics: Physics, lit: jax.Array) -> Observation:
-        rgb = self.renderer.robot_views(physics, self.colours(lit))
+    def _draw_and_sense(self, physics: Physics, lit: jax.Array, wanted: jax.Array) -> Observation:
+        rgb = self.renderer.robot_views(physics, self.colours(lit), not self.blank_cameras and wanted)
         return Observation(rgb, self.proprioception(physics.qpos, physics.qvel))
 
     def _run_control_step(self, state: EnvState, physical: jax.Array) -> EnvState:
@@ -253,6 +262,7 @@ def make(
     wbc: str = "auto",
     physics: str = "fast",
     max_contacts: int = MAX_CONTACTS,
+    blank_cameras: bool = False,
 ) -> Env:
     """Build a batch of environments for one of `TASKS`. See `docs/environment.md` for the choices."""
-    return Env(get_task(task), num_envs, engine, load_controller(wbc), physics, max_contacts)
+    return Env(get_task(task), num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras)

@@ -1,4 +1,4 @@
-"""A finished episode: its states and actions, from which its pictures can be drawn again."""
+"""A recorded episode: its states and actions, from which its pictures can be drawn again."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -23,7 +23,7 @@ class Episode:
     """T steps. `action[k]` is taken from state k and leads to state k + 1."""
 
     seed: int
-    outcome: Outcome
+    outcome: Outcome  # RUNNING if the end of a run's budget cut it short
     reward: float  # of the last step; all others earn 0
     overflows: int
     qpos: np.ndarray  # [T + 1, nq]
@@ -35,12 +35,26 @@ class Episode:
     def __len__(self) -> int:
         return len(self.action)
 
+    @classmethod
+    def ending_in(cls, state: EnvState, slot: int, seed: int, **steps: np.ndarray) -> Self:
+        """The episode that this slot of `state` has played. `steps` are its `qpos`, `qvel`, `lit` and `action`."""
+        outcome, reward, overflows, mocap_pos = (
+            np.array(field)[slot] for field in (state.outcome, state.reward, state.overflows, state.physics.mocap_pos)
+        )
+        return cls(seed, Outcome(int(outcome)), float(reward), int(overflows), mocap_pos=mocap_pos, **steps)
+
+    def terminated(self, time_limit: int) -> bool:
+        """Whether nothing follows its last step. The label of a fall hides how the episode ended."""
+        if self.outcome == Outcome.FELL:
+            return self.reward > 0 or len(self) < time_limit
+        return self.outcome not in (Outcome.RUNNING, Outcome.TIMEOUT)
+
     def save(self, path: Path) -> None:
         with replacing(path) as partial:
             np.savez(partial, format_version=FORMAT_VERSION, **asdict(self))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, remedy: str = "Delete it, and it will be made again.") -> Self:
         try:
             with np.load(path) as archive:
                 fields: dict[str, Any] = {
@@ -48,7 +62,7 @@ class Episode:
                 }
             version = fields.pop("format_version")
         except UNREADABLE_ARCHIVE as error:
-            raise UserError(f"{path} is not a readable episode. Delete it, and it will be made again.") from error
+            raise UserError(f"{path} is not a readable episode. {remedy}") from error
         if version > FORMAT_VERSION:
             raise UserError(f"{path} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
         return cls(outcome=Outcome(fields.pop("outcome")), **fields)

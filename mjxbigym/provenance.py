@@ -26,7 +26,7 @@ def fingerprint(env: Env) -> dict[str, Any]:
         "mujoco": mujoco.__version__,
         "wbc": env.wbc.name,
         "wbc_weights": env.wbc.digest,
-        "renderer": RENDERER,
+        "renderer": "blank" if env.blank_cameras else RENDERER,
         "warmup_steps": WARMUP_STEPS,
         "hold_steps": HOLD_STEPS,
         "time_limit": env.task.time_limit,

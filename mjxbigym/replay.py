@@ -1,8 +1,9 @@
 """Replay on the device. Each frame is stored once; stacks and action sequences are index arithmetic.
 
-Rows are laid out as the demonstrations, then one ring (a lane) per environment. An episode of T steps takes T + 1
-rows: row 0 holds its first observation, and row i holds observation i with the action and reward that led to it.
-An episode's length is stored at its first row, so it is evicted whole when its lane overwrites that row.
+Rows are laid out as the recorded episodes (demonstrations, and other runs' rollouts), then one ring (a lane) per
+environment. An episode of T steps takes T + 1 rows: row 0 holds its first observation, and row i holds observation i
+with the action and reward that led to it. An episode's length is stored at its first row, so it is evicted whole when
+its lane overwrites that row.
 """
 
 import math
@@ -13,9 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
-from mjxbigym.types import Batch, Observation, Transition
+from mjxbigym.types import Batch, Horizon, Observation, Transition
 
 _FRAME = (len(CAMERAS), IMAGE_SIZE, IMAGE_SIZE, 3)
 
@@ -36,13 +38,13 @@ class ReplayState(struct.PyTreeNode):
 class Replay:
     state_size: int
     action_size: int
-    demo_rows: int
-    lanes: int
-    lane_rows: int  # more than the longest episode has steps
+    recorded_rows: int
+    lanes: int = 0
+    lane_rows: int = 1  # more than the longest episode has steps
 
     @property
     def rows(self) -> int:
-        return self.demo_rows + self.lanes * self.lane_rows
+        return self.recorded_rows + self.lanes * self.lane_rows
 
     @property
     def bytes(self) -> int:
@@ -57,7 +59,7 @@ class Replay:
             terminated=jnp.zeros(self.rows, bool),
             length=jnp.zeros(self.rows, jnp.int32),
             successful=jnp.zeros(self.rows, bool),
-            first_row=self.demo_rows + self.lane_rows * jnp.arange(self.lanes),
+            first_row=self.recorded_rows + self.lane_rows * jnp.arange(self.lanes),
             steps=jnp.full(self.lanes, -1, jnp.int32),
         )
 
@@ -69,17 +71,19 @@ class Replay:
             length=state.length.at[rows].set(0, mode="drop"),
         )
 
-    def close_demos(self, state: ReplayState, actions: Sequence[np.ndarray]) -> ReplayState:
-        """Make successful episodes of the observations written from row 0, given the actions [T, A] of each."""
+    def close_recorded(
+        self, state: ReplayState, actions: Sequence[np.ndarray], reward: ArrayLike, terminated: ArrayLike
+    ) -> ReplayState:
+        """Make episodes of the observations written from row 0, given the actions [T, A] and the last step of each."""
         lengths = np.array([len(taken) for taken in actions])
         last_rows = np.cumsum(lengths + 1) - 1
         action = np.concatenate([np.pad(taken, ((1, 0), (0, 0))) for taken in actions])
         return state.replace(
-            action=state.action.at[: self.demo_rows].set(action),
-            reward=state.reward.at[last_rows].set(1),
-            terminated=state.terminated.at[last_rows].set(True),
+            action=state.action.at[: self.recorded_rows].set(action),
+            reward=state.reward.at[last_rows].set(reward),
+            terminated=state.terminated.at[last_rows].set(terminated),
             length=state.length.at[last_rows - lengths].set(lengths),
-            successful=state.successful.at[last_rows - lengths].set(True),
+            successful=state.successful.at[last_rows - lengths].set(np.asarray(reward) > 0),
         )
 
     def begin(self, state: ReplayState, observation: Observation, mask: jax.Array) -> ReplayState:
@@ -106,47 +110,53 @@ class Replay:
             steps=steps,
         )
 
-    def draw(self, state: ReplayState, key: jax.Array, size: int, demo_size: int) -> tuple[jax.Array, jax.Array]:
+    def draw(
+        self, state: ReplayState, key: jax.Array, size: int, demo_size: int, backup: int
+    ) -> tuple[jax.Array, jax.Array]:
         """First rows and step numbers (from 1) of `size` transitions of any episode, then `demo_size` of successes.
 
         As upstream, an episode is drawn uniformly and then one of its steps, which favours short episodes' steps.
+        A `backup` may run past a termination, after which nothing matters, but not past a time-out.
         """
         any_key, demo_key, step_key = jax.random.split(key, 3)
         finished = state.length > 0
         first_rows = jnp.concatenate(
             [_draw_among(finished, any_key, size), _draw_among(finished & state.successful, demo_key, demo_size)]
         )
-        return first_rows, jax.random.randint(step_key, first_rows.shape, 1, state.length[first_rows] + 1)
+        length = state.length[first_rows]
+        last = jnp.where(state.terminated[self._row(first_rows, length)], length, jnp.maximum(length - backup + 1, 1))
+        return first_rows, jax.random.randint(step_key, first_rows.shape, 1, last + 1)
 
     def gather(
-        self, state: ReplayState, first_rows: jax.Array, steps: jax.Array, frames: int, sequence: int, discount: float
+        self, state: ReplayState, first_rows: jax.Array, steps: jax.Array, frames: int, horizon: Horizon
     ) -> Batch:
         """The transitions that `draw` chose. Past an episode's edge, its first frame or last action is repeated."""
+        length = state.length[first_rows, None]
 
         def rows(offsets: jax.Array) -> jax.Array:
-            within = jnp.clip(steps[:, None] + offsets, 0, state.length[first_rows, None])
-            return self._row(first_rows[:, None], within)
+            return self._row(first_rows[:, None], jnp.clip(steps[:, None] + offsets, 0, length))
 
         def stack(offsets: jax.Array) -> Observation:
             rgb = state.rgb[rows(offsets)].reshape(-1, frames, *_FRAME)
             rgb = jnp.moveaxis(rgb, 1, -2).reshape(-1, *_FRAME[:-1], 3 * frames)
             return Observation(rgb, state.state[rows(offsets)].reshape(len(rgb), -1))
 
-        row = self._row(first_rows, steps)
+        ahead = jnp.arange(horizon.backup)
+        taken = steps[:, None] + ahead <= length
         return Batch(
             observation=stack(jnp.arange(-frames, 0)),
-            action=state.action[rows(jnp.arange(sequence))],
-            reward=state.reward[row],
-            discount=jnp.where(state.terminated[row], 0.0, discount),
-            next_observation=stack(jnp.arange(-frames, 0) + 1),
+            action=state.action[rows(jnp.arange(horizon.planned))],
+            reward=(taken * horizon.reward_discount**ahead * state.reward[rows(ahead)]).sum(1),
+            discount=jnp.where(state.terminated[rows(ahead)].any(1), 0.0, horizon.discount ** taken.sum(1)),
+            next_observation=stack(jnp.arange(-frames, 0) + taken.sum(1, keepdims=True)),
             demo=state.successful[first_rows],
         )
 
     def _row(self, first_row: jax.Array, step: jax.Array) -> jax.Array:
         """The row `step` steps into an episode, wrapping round its lane."""
-        into_lane = (first_row - self.demo_rows) % self.lane_rows
+        into_lane = (first_row - self.recorded_rows) % self.lane_rows
         wrapped = first_row - into_lane + (into_lane + step) % self.lane_rows
-        return jnp.where(first_row < self.demo_rows, first_row + step, wrapped)
+        return jnp.where(first_row < self.recorded_rows, first_row + step, wrapped)
 
 
 def _draw_among(eligible: jax.Array, key: jax.Array, size: int) -> jax.Array:

@@ -10,7 +10,6 @@ from jax.typing import ArrayLike
 from mjxbigym import actions
 from mjxbigym.env import Env, EnvState
 from mjxbigym.episode import Episode
-from mjxbigym.protocol import Outcome
 
 
 class Policy(Protocol):
@@ -55,18 +54,8 @@ def _play_batch(env: Env, policy: Policy, seeds: Sequence[int]) -> Iterator[Epis
         for slot in np.flatnonzero(running & np.asarray(state.done)):
             running[slot] = False
             qpos, qvel, lit = (np.stack([rows[slot] for rows in field]) for field in zip(*states, strict=True))
-            final = jax.tree.map(lambda field, slot=slot: np.asarray(field)[slot], state)
-            yield Episode(
-                seed=seeds[slot],
-                outcome=Outcome(int(final.outcome)),
-                reward=float(final.reward),
-                overflows=int(final.overflows),
-                qpos=qpos,
-                qvel=qvel,
-                lit=lit,
-                mocap_pos=final.physics.mocap_pos,
-                action=np.stack([rows[slot] for rows in taken]),
-            )
+            own = np.stack([rows[slot] for rows in taken])
+            yield Episode.ending_in(state, slot, seeds[slot], qpos=qpos, qvel=qvel, lit=lit, action=own)
 
 
 def _recorded(state: EnvState) -> tuple[np.ndarray, ...]:

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from mjxbigym.budget import Unit
 from mjxbigym.errors import UserError
 from mjxbigym.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
 Status = Literal["running", "finished", "stopped", "failed"]
 
@@ -16,13 +17,15 @@ Status = Literal["running", "finished", "stopped", "failed"]
 @dataclass(frozen=True)
 class RunRecord:
     status: Status
-    interactions: int
+    budget_unit: Unit
+    interactions: int  # for an offline run, those that its rollouts cost
     updates: int
     recipe: str  # the preset and a digest of the settings; runs that share it differ only in task and seed
     config: dict[str, Any]  # with `auto` resolved
     departures: list[str]  # every setting that differs from the paper's
     choices: str  # why this engine and this controller
     demos: dict[str, Any]
+    rollouts: list[dict[str, Any]]  # the online runs whose episodes it learnt from
     fingerprint: dict[str, Any]
     machine: dict[str, Any]
     format_version: int = FORMAT_VERSION
@@ -35,7 +38,7 @@ class RunRecord:
     def read(cls, folder: Path) -> Self:
         try:
             fields = json.loads((folder / RECORD).read_bytes())
-            record = cls(**fields) if fields["format_version"] <= FORMAT_VERSION else None
+            record = cls(**_upgraded(fields)) if fields["format_version"] <= FORMAT_VERSION else None
         except (ValueError, TypeError, KeyError) as error:
             raise UserError(
                 f"{folder / RECORD} is not a run's record ({error}). Restore it, or move it away."
@@ -45,9 +48,19 @@ class RunRecord:
         return record
 
 
-def find_runs(folder: Path) -> list[Path]:
-    """Every run folder at or below `folder`."""
+def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields["format_version"] == 1:  # CQN-AS was the only agent
+        fields["config"]["agent"]["encoder_stride"] = 2
+        fields["config"] |= {"rollouts": None, "blank_cameras": False}
+        fields |= {"budget_unit": "interactions", "rollouts": [], "format_version": 2}
+    return fields
+
+
+def find_runs(folder: Path, setting: str = "runs") -> list[Path]:
+    """Every run folder at or below `folder`, which the user gave as this `setting`."""
     found = sorted(record.parent for record in folder.rglob(RECORD))
     if not found:
-        raise UserError(f"There are no runs in {folder}. Train one first, or point runs= at the folder that has them.")
+        raise UserError(
+            f"There are no runs in {folder}. Train one first, or point {setting}= at the folder that has them."
+        )
     return found

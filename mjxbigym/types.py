@@ -5,6 +5,7 @@ F for stacked frames and T for the length of an action sequence.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import jax
@@ -33,13 +34,25 @@ class Transition(struct.PyTreeNode):
     truncated: jax.Array  # bool [N]: the time limit ended it, so its value still bootstraps
 
 
+@dataclass(frozen=True)
+class Horizon:
+    """How far ahead an agent plans, acts and backs up its values. Replay and the actor follow it."""
+
+    planned: int = 1  # T, the actions in a plan and in a sample
+    executed: int = 1  # steps from one plan to the next, at most T; where plans overlap, they are averaged
+    ensemble_gain: float = 0.0  # in that average, the i-th oldest plan weighs exp(-gain * i)
+    backup: int = 1  # steps from a sample's observation to its next one
+    discount: float = 1.0  # per step, of the next observation's value
+    reward_discount: float = 1.0  # per step, of the rewards within a backup
+
+
 class Batch(struct.PyTreeNode):
     """Samples for one update, stacked and standardised."""
 
     observation: Observation
     action: jax.Array  # float32 [B, T, A], taken from `observation` onwards
-    reward: jax.Array  # float32 [B]
-    discount: jax.Array  # float32 [B]; includes gamma, and is 0 after a termination
+    reward: jax.Array  # float32 [B], the discounted sum over the backup
+    discount: jax.Array  # float32 [B], of the next observation's value; 0 after a termination
     next_observation: Observation
     demo: jax.Array  # bool [B]: from a demonstration or a successful episode
 

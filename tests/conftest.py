@@ -5,7 +5,7 @@ import hydra
 import pytest
 from omegaconf import OmegaConf
 
-from mjxbigym.cli.front_door import CONF, to_dataclass
+from mjxbigym.cli.front_door import CONF, compose, to_dataclass
 from mjxbigym.training.config import TrainConfig
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -37,9 +37,9 @@ def golden_folder():
 def train_config():
     """The settings that `train.py` would use for these overrides."""
 
-    def compose(*overrides, task="dishwasher_close", **agent):
+    def settings_for(*overrides, task="dishwasher_close", **agent):
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            settings = hydra.compose("train", [f"task={task}", *overrides])
+            settings = compose("train", [f"task={task}", *overrides])
         return to_dataclass(OmegaConf.merge(settings, {"agent": agent}), TrainConfig)
 
-    return compose
+    return settings_for

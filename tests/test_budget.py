@@ -7,7 +7,7 @@ from mjxbigym.errors import UserError
 
 def spend(limit, num_envs, rng):
     """As the online loop does: chunks of any length, cut short at random by the end of an episode."""
-    budget, checkpoints, steps = Budget(limit), [], 0
+    budget, checkpoints, steps = Budget(limit, "interactions"), [], 0
     while not budget.exhausted:
         granted = budget.grant(int(rng.integers(1, 400)) * num_envs)
         taken = min(granted, int(rng.integers(1, 800)) * num_envs)
@@ -35,11 +35,22 @@ def test_any_budget_is_spent_exactly_and_leaves_five_checkpoints():
         assert checkpoints == spend(limit, 1, rng)[1]
 
 
+def test_an_offline_run_is_charged_in_updates_and_keeps_the_interactions_of_its_rollouts():
+    budget, checkpoints, rng = Budget(101_000, "updates", interactions=303_000), [], np.random.default_rng(0)
+    while not budget.exhausted:
+        budget = budget.charge(0, budget.grant(int(rng.integers(1, 7000))))
+        checkpoints += [budget.spent] * budget.at_checkpoint
+    assert (budget.interactions, budget.updates) == (303_000, 101_000)
+    assert checkpoints == list(range(5000, 100_001, 5000))
+    with pytest.raises(RuntimeError, match="1 updates were taken, but only 0 granted"):
+        budget.charge(0, 1)
+
+
 def test_taking_more_than_was_granted_is_an_error():
     with pytest.raises(RuntimeError, match="only 5000 granted"):
-        Budget(101_000).charge(5001, 0)
+        Budget(101_000, "interactions").charge(5001, 0)
 
 
 def test_a_budget_too_small_for_five_checkpoints_is_refused():
     with pytest.raises(UserError, match="at least 5"):
-        Budget(4)
+        Budget(4, "updates")

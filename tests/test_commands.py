@@ -71,10 +71,14 @@ def run(monkeypatch, tmp_path):
     return command
 
 
-@pytest.fixture
-def short_episodes(monkeypatch):
+def shorten_episodes(monkeypatch):
     task = mjxbigym.TASKS["reach_target_single"]
     monkeypatch.setitem(mjxbigym.TASKS, task.name, dataclasses.replace(task, time_limit=8))
+
+
+@pytest.fixture
+def short_episodes(monkeypatch):
+    shorten_episodes(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +195,7 @@ def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_pa
     with Checkpoints(trained) as source, Checkpoints(tmp_path, writable=True) as halved:
         params, scaling = source.load(39)
         halved.save(
-            Budget(41, 39, 39),
+            Budget(41, "interactions", 39, 39),
             params,
             scaling.replace(action_low=scaling.action_low / 2, action_high=scaling.action_high / 2),
         )
@@ -204,6 +208,94 @@ def test_a_damaged_checkpoint_is_named(trained, run, tmp_path):
     for path in shutil.copytree(trained, tmp_path / "runs" / "a").glob("checkpoints/27/policy/**/d/*"):
         path.write_bytes(path.read_bytes()[:10])
     assert "checkpoints/27 is corrupt" in run("evaluate", "episodes=1")
+
+
+OFFLINE = ["task=reach_target_single", "preset=quick", "wbc=builtin", "demos.count=2"]
+
+
+@pytest.fixture
+def own_agent(tmp_path):
+    """The arguments that choose an offline agent which consists of one module and one file of the user's."""
+    (tmp_path / "mine" / "agent").mkdir(parents=True)
+    (tmp_path / "mine" / "agent" / "counting.yaml").write_text(
+        "{name: counting, schema: simple_agents.Counting, frame_stack: 1, batch_size: 256, shift_pad: 0,"
+        " state_mask_chance: 0, diverges_after: 1000,"
+        " presets: {quick: {budget: {updates: 7}, agent: {batch_size: 64}}}}"
+    )
+    return ["--config-dir", tmp_path / "mine", "agent=counting", *OFFLINE]
+
+
+def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run, own_agent, tmp_path, monkeypatch):
+    assert run("train", *own_agent, "blank_cameras=true") == ""
+    (folder,) = tmp_path.glob("runs/counting/*/*/seed_1")
+    record = RunRecord.read(folder)
+    assert (record.status, record.budget_unit, record.interactions, record.updates) == ("finished", "updates", 0, 7)
+    assert {"agent.batch_size=64 (default: 256)", "blank_cameras=True (default: False)"} < set(record.departures)
+    assert {(row["brightness"], row["failures"]) for row in rows_of(folder / "metrics.jsonl")} == {(0, 0)}
+
+    shorten_episodes(monkeypatch)
+    assert "7 updates  " in run("evaluate", "episodes=1", "checkpoints=all")
+    rows = rows_of(tmp_path / "scores" / "results.jsonl")
+    assert [(row["checkpoint"], row["budget_unit"]) for row in rows] == [(n, "updates") for n in range(1, 8)]
+    with imageio.get_reader(next(tmp_path.glob("scores/videos/*.mp4"))) as video:
+        assert video.get_data(0)[:, 660:].max() < 10 < video.get_data(0)[:, :640].mean()
+
+
+@shares_a_run
+def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, run, tmp_path, monkeypatch):
+    for copy in "ab":
+        shutil.copytree(trained, tmp_path / "online" / copy)
+    assert run("train", "agent=deas", *OFFLINE, "budget.updates=5", "agent.batch_size=4", "rollouts=online") == ""
+    record = RunRecord.read(next(tmp_path.glob("runs/deas/*/*/seed_1")))
+    assert (record.budget_unit, record.interactions, record.updates) == ("updates", 41, 5)
+    assert [(source["agent"], source["episodes"], source["rewarded"]) for source in record.rollouts] == [
+        ("cqn_as", 3, 0)
+    ]
+
+    shorten_episodes(monkeypatch)
+    assert "5 updates + 41 interactions" in run("evaluate", "episodes=1", "video=false")
+    for name in ("summary.csv", "suite_summary.csv"):
+        row = next(csv.DictReader((tmp_path / "scores" / name).read_text().splitlines()))
+        assert (row["budget_unit"], row["interactions"], row["updates"]) == ("updates", "41", "5")
+
+
+@shares_a_run
+def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, own_agent, tmp_path):
+    source = shutil.copytree(trained, tmp_path / "online")
+    assert run("train", *own_agent, "rollouts=online") == ""
+    failures = [row["failures"] for row in rows_of(next(tmp_path.glob("runs/**/metrics.jsonl")))]
+    assert np.mean(failures) == pytest.approx(3 / 5, abs=0.1)
+
+    def refusal(*changes):
+        return run("train", *own_agent, "rollouts=online", *changes)
+
+    assert "no online run of drawer_top_open" in refusal("task=drawer_top_open")
+    assert "was played with scene=" in refusal("physics=reference")
+    record = RunRecord.read(source)
+    dataclasses.replace(record, config=record.config | {"seed": 2}).write(source)
+    assert "holds a run on other rollouts" in refusal()
+    (source / "episodes" / "000001.npz").write_text("damaged")
+    assert "000001.npz is not a readable episode. Copy the run again" in refusal()
+    (source / "episodes" / "000001.npz").unlink()
+    assert "of its 41 interactions" in refusal()
+    dataclasses.replace(record, status="stopped").write(source)
+    assert "is not finished" in refusal()
+
+
+@shares_a_run
+def test_a_record_of_format_1_opens(trained, tmp_path):
+    fields = json.loads((trained / "run.json").read_text())
+    fields["config"]["agent"]["encoder_stride"] = 2  # the only one there was
+    current = RunRecord(**json.loads(json.dumps(fields)))
+    del fields["budget_unit"], fields["rollouts"], fields["config"]["agent"]["encoder_stride"]
+    del fields["config"]["rollouts"], fields["config"]["blank_cameras"]
+    (tmp_path / "run.json").write_text(json.dumps(fields | {"format_version": 1}))
+    assert RunRecord.read(tmp_path) == current
+
+
+def test_replay_that_cannot_fit_is_refused_before_it_is_allocated(run):
+    huge = ["budget.interactions=1000000000", "agent.replay_capacity=1000000000"]
+    assert "Use fewer demonstrations or rollouts" in run("train", *TINY, *huge)
 
 
 def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path):
@@ -251,6 +343,17 @@ def test_bench_times_steps_cameras_and_updates(run):
         ("train task=dishwasher_close wbc=builtin engine=mjx", "auto, mjx_warp, mjx_jax, native"),
         ("train task=dishwasher_close wbc=builtin physics=slow", "fast, reference"),
         ("train task=dishwasher_close wbc=nvidia", "auto, groot, builtin"),
+        ("train task=dishwasher_close agent=deas budget.interactions=50", "charged in updates"),
+        ("train task=dishwasher_close agent=drqv2 budget.updates=50", "Set budget.interactions."),
+        ("train task=dishwasher_close agent=deas budget.updates=0", "budget.updates must be"),
+        ("train task=dishwasher_close agent=deas num_envs=4", "Leave out num_envs="),
+        ("train task=dishwasher_close agent=deas agent.expectil=1", "Did you mean 'agent.expectile'?"),
+        ("train task=dishwasher_close agent=deas agent.actor_weight=-1", "at least 0"),
+        ("train task=dishwasher_close agent=drqv2 agent.encoder_stride=3", "must be 2 or 4"),
+        ("train task=dishwasher_close agent=drqv2 rollouts=runs", "is for offline agents"),
+        ("train task=dishwasher_close agent=deas wbc=builtin rollouts=nowhere", "nowhere is not a folder"),
+        ("train task=dishwasher_close agent=deas wbc=builtin rollouts=.", "point rollouts= at"),
+        ("evaluate checkpoints=every", "Choose one of: last_five, all."),
         ("train dishwasher_close", "key=value"),
         ("train -m task=dishwasher_clsoe seed=1,2", "Did you mean 'dishwasher_close'?"),
         ("evaluate runs=nowhere", "There are no runs in nowhere"),

@@ -1,20 +1,16 @@
 """CQN-AS against the outputs of its authors' implementation."""
 
-import json
 import re
-import zlib
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-from flax import traverse_util
+from golden_cases import LOSS_TOLERANCE, batch_of, below, check_gradients, check_weights, paper_size_case, tree
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.agent import CQNASState
-from mjxbigym.agents.encoder import Encoder
 from mjxbigym.types import Batch, Observation
 
 KEY = jax.random.key(0)
@@ -26,16 +22,11 @@ TINY = {
     "feature_width": 11,
 }
 LOSSES = {"td": "td_loss", "fosd": "dominance_loss", "margin": "margin_loss", "total": "loss"}
-LOSS_TOLERANCE = {"rtol": 2e-5, "atol": 1e-5}
 
 
 @pytest.fixture(scope="module")
 def golden(golden_folder):
     return dict(np.load(golden_folder / "cqn_as.npz"))
-
-
-def below(arrays, prefix):
-    return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
 
 
 def our_name(name):
@@ -44,24 +35,16 @@ def our_name(name):
     return f"{module}/params/" + (re.sub(r"([a-z])(\d)/", r"\1_\2/", rest) if module == "critic" else rest)
 
 
-def tree(arrays):
-    return traverse_util.unflatten_dict({our_name(name): jnp.asarray(value) for name, value in arrays.items()}, "/")
-
-
-def state_of(agent, online, target):
-    return CQNASState(tree(online), tree(target)["critic"], agent.optimizer.init(tree(online)))
-
-
-def batch_of(values):
-    seen, after = (Observation(np.moveaxis(values[f"{p}rgb"], 2, -1), values[f"{p}prop"]) for p in ("", "next_"))
-    return Batch(seen, values["action"], values["reward"], values["discount"], after, values["demo"] > 0)
+def state_and_batch(agent, case):
+    online, target = (tree(below(case, prefix), our_name) for prefix in ("w/", "target/"))
+    return CQNASState(online, target["critic"], agent.optimizer.init(online)), batch_of(below(case, "batch/"))
 
 
 @pytest.fixture(scope="module")
 def tiny(golden, train_config):
     """Its batch of six takes two passes."""
     agent = train_config(projection="reference", samples_per_pass=4, **TINY).agent.build(7)
-    return agent, state_of(agent, below(golden, "w/"), below(golden, "target/")), batch_of(below(golden, "batch/"))
+    return agent, *state_and_batch(agent, golden)
 
 
 def evaluate_case(agent, state, batch):
@@ -98,26 +81,18 @@ def check_case(golden, agent, state, batch):
         assert_allclose(outputs[name], golden[f"out/{name}"], rtol=0, atol=tolerance, err_msg=name)
     for theirs, ours in LOSSES.items():
         assert_allclose(metrics[ours], golden[f"loss/{theirs}"], **LOSS_TOLERANCE)
-    flat = traverse_util.flatten_dict(gradients, sep="/")
-    for prefix, norm in below(golden, "gradnorm/").items():
-        assert_allclose(optax.tree.norm(below(flat, our_name(f"{prefix}/"))), norm, rtol=5e-4, err_msg=prefix)
-    return flat
+    check_gradients(golden, gradients, our_name)
 
 
 def test_tiny_case_matches_outputs_losses_and_gradients(golden, tiny):
-    gradients = check_case(golden, *tiny)
-    assert len(gradients) == len(below(golden, "grad/"))
-    for name, expected in below(golden, "grad/").items():
-        assert np.linalg.norm(gradients[our_name(name)] - expected) <= 2e-3 * np.linalg.norm(expected), name
+    check_case(golden, *tiny)
 
 
 def test_optimiser_and_target_step_match(golden, tiny):
     agent, state, _ = tiny
-    after = jax.jit(agent.apply_gradients)(state, tree(below(golden, "grad/")))
-    for prefix, ours in (("after/", after.params), ("target_after/", {"critic": after.target_critic})):
-        ours = traverse_util.flatten_dict(ours, sep="/")
-        for name, expected in below(golden, prefix).items():
-            assert_allclose(ours[our_name(name)], expected, rtol=0, atol=5e-7, err_msg=name)
+    after = jax.jit(agent.apply_gradients)(state, tree(below(golden, "grad/"), our_name))
+    check_weights(below(golden, "after/"), after.params, our_name)
+    check_weights(below(golden, "target_after/"), {"critic": after.target_critic}, our_name)
 
 
 def test_five_updates_match(golden, tiny):
@@ -133,35 +108,9 @@ def test_default_projection_gives_the_textbook_loss(tiny, train_config):
     assert_allclose([metrics["td_loss"], metrics["loss"]], [5.896372, 3.547140], **LOSS_TOLERANCE)
 
 
-def hashed(name, shape):
-    """The formula that defines the paper-size case: values in [-1, 1)."""
-    x = np.arange(np.prod(shape), dtype=np.uint32) + np.uint32(zlib.crc32(name.encode()))
-    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
-    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
-    return (((x ^ x >> 16) >> 8) / 2**23 - 1).reshape(shape)
-
-
-def hashed_weight(name, shape):
-    u = hashed(name, shape)
-    if len(shape) > 1:
-        return np.float32(u * np.sqrt(3 / np.prod(shape[:-1])) * (4 if "/head/" in name else 1))
-    return np.float32(1 + 0.2 * u if name.endswith("scale") else 0.1 * u)
-
-
 def test_paper_size_case_matches(golden, train_config):
-    agent, shapes = train_config(projection="reference").agent.build(20), json.loads(str(golden["full/shapes"]))
-    online = {name: hashed_weight(f"full/w/{name}", shape) for name, shape in shapes.items()}
-    target = {name: hashed_weight(f"full/target/{name}", shapes[name]) for name in shapes if name.startswith("critic/")}
-    values = {name: np.uint8(128 * (hashed(f"full/{name}", (2, 3, 12, 84, 84)) + 1)) for name in ("rgb", "next_rgb")}
-    values |= {
-        "prop": np.float32(hashed("full/prop", (2, 200))),
-        "next_prop": np.float32(hashed("full/next_prop21", (2, 200))),
-        "action": np.float32(hashed("full/action", (2, 32, 20))),
-        "reward": np.float32([0, 1]),
-        "discount": np.float32([0.99, 0]),
-        "demo": np.array([0, 1]),
-    }
-    check_case(below(golden, "full/"), agent, state_of(agent, online, target), batch_of(values))
+    agent, case = train_config(projection="reference").agent.build(20), paper_size_case(golden, (2, 32, 20))
+    check_case(case, agent, *state_and_batch(agent, case))
 
 
 def test_zoom_matches(golden):
@@ -212,10 +161,3 @@ def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrati
     plan, metrics = begin()
     assert_allclose(plan.std(), 3**-0.5, atol=0.06)
     assert_allclose([metrics["td_loss"], metrics["loss"]], [np.log(51), 0.1 * np.log(51)], rtol=1e-5)
-
-
-def test_the_encoder_is_the_same_on_an_accelerators_path(monkeypatch):
-    rgb, encoder = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84, 6), dtype=np.uint8), Encoder((4, 5, 6, 7))
-    on_cpu, params = jax.jit(encoder.init_with_output)(KEY, rgb)
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *operands, cpu, default: default(*operands))
-    assert_allclose(jax.jit(encoder.apply)(params, rgb), on_cpu, atol=1e-4)

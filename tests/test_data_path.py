@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mjxbigym import actions
-from mjxbigym.agents.actor import Actor, Ensemble
+from mjxbigym.agents.actor import Actor, Ensemble, explore
 from mjxbigym.agents.augmentation import augment, shift
 from mjxbigym.replay import Replay
-from mjxbigym.types import Batch, Observation, Scaling, Transition
+from mjxbigym.types import Batch, Horizon, Observation, Scaling, Transition
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def golden(golden_folder):
 @pytest.mark.parametrize("name", ["ensemble", "ensemble32"])
 def test_ensemble_matches_the_reference(golden, name):
     plans = golden[f"{name}/plans"]
-    _, taken = jax.lax.scan(lambda e, plan: e.add(plan[None], 0.01), Ensemble.empty(1, *plans.shape[1:]), plans)
+    _, taken = jax.lax.scan(lambda e, plan: e.add(plan[None], 0.01).pop(), Ensemble.empty(1, *plans.shape[1:]), plans)
     assert_allclose(taken[:, 0], golden[f"{name}/actions"], atol=1e-6)
 
 
@@ -68,8 +68,28 @@ class Still:
 
 
 def test_exploration_adds_base_noise_on_the_first_three_slots(train_config):
-    noisy = Actor(Still(), train_config().agent, None).explore(jnp.zeros((5000, 20)), jax.random.key(0))
+    noisy = explore(jnp.zeros((5000, 20)), train_config().agent, jax.random.key(0))
     assert_allclose(noisy.std(0), [np.hypot(0.01, 0.03)] * 3 + [0.01] * 17, rtol=0.05)
+
+
+class Echo:
+    """Plans, for each of four steps, the sum of the stacked states plus a tenth for each step ahead."""
+
+    def plan(self, params, observation, keys):
+        return observation.state.sum(1)[:, None, None] + jnp.arange(4)[:, None] / 10
+
+
+def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_config):
+    config = train_config("agent=deas", sequence_length=4, frame_stack=2).agent
+    actor = Actor(Echo(), config, Scaling(jnp.zeros(1), jnp.ones(1), jnp.zeros(1), jnp.ones(1)))
+    carry, act, taken, looked = actor.init(jnp.zeros(1, jnp.uint32)), jax.jit(actor.act), [], []
+    for step in range(1, 11):
+        looked += [step] * bool(actor.looks(carry)[0])
+        seen = Observation(np.zeros((1, 3, 84, 84, 3), np.uint8), np.float32([[step if step in looked else np.nan]]))
+        carry, action = act(None, carry, seen)
+        taken.append(action.item())
+    assert_allclose(taken, [2, 2.1, 2.2, 2.3, 9, 9.1, 9.2, 9.3, 17, 17.1], rtol=1e-6)
+    assert looked == [1, 4, 5, 8, 9]
 
 
 def test_stacks_are_identical_in_acting_and_in_training(train_config):
@@ -91,5 +111,5 @@ def test_stacks_are_identical_in_acting_and_in_training(train_config):
         stacks.append(carry.stack)
         transition = Transition(action, scaling.standardise(seen[step + 1]), jnp.zeros(1), ~on, on & (step == 5))
         stored = replay.add(stored, transition, on)
-    sampled = replay.gather(stored, jnp.zeros(6, int), jnp.arange(1, 7), frames=4, sequence=32, discount=0.99)
+    sampled = replay.gather(stored, jnp.zeros(6, int), jnp.arange(1, 7), 4, Horizon())
     jax.tree.map(lambda got, *expected: assert_array_equal(got, np.concatenate(expected)), sampled.observation, *stacks)

@@ -16,7 +16,8 @@ from mjxbigym.protocol import Outcome
 from mjxbigym.replay import Replay
 from mjxbigym.rollout import IdlePolicy, play
 from mjxbigym.sim.engines import MAX_CONTACTS
-from mjxbigym.training.demo_replay import fit_scaling, replay_with_demos
+from mjxbigym.training.loading import fit_scaling, load_replay
+from mjxbigym.types import Horizon
 
 
 @functools.cache
@@ -61,10 +62,10 @@ def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():
 def test_replay_pairs_each_observation_with_the_action_taken_from_it():
     """D4."""
     env, demos = two_demos("reach_target_single")
-    replay, scaling = Replay(50, 20, sum(len(demo) + 1 for demo in demos), 1, 2), fit_scaling(env, demos)
-    stored, demo = replay_with_demos(replay, env, demos, scaling), demos[1]
+    replay, scaling = Replay(50, 20, sum(len(demo) + 1 for demo in demos)), fit_scaling(env, demos)
+    stored, demo = load_replay(replay, env, demos, scaling), demos[1]
     steps = jnp.arange(len(demo))
-    batch = replay.gather(stored, jnp.full(len(demo), len(demos[0]) + 1), steps + 1, frames=1, sequence=1, discount=0.9)
+    batch = replay.gather(stored, jnp.full(len(demo), len(demos[0]) + 1), steps + 1, 1, Horizon(discount=0.9))
     assert_array_equal(batch.action[:, 0], demo.action)
     assert batch.reward.tolist() == [0] * (len(demo) - 1) + [1]
     assert_allclose(batch.discount, [0.9] * (len(demo) - 1) + [0])

@@ -8,49 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from simple_agents import Counting, OnlineCounting, counting
 
 import mjxbigym
-from mjxbigym import actions
 from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.agent import AgentConfig
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
 from mjxbigym.replay import Replay
+from mjxbigym.training.loading import load_replay
 from mjxbigym.training.online import OnlineLoop
 from mjxbigym.training.run import train
-from mjxbigym.types import Scaling
+from mjxbigym.types import Horizon, Scaling
 
 pytestmark = pytest.mark.xdist_group("online")
-
-
-@dataclasses.dataclass
-class Counting(AgentConfig):
-    """Stands still, and counts its updates. Its loss turns to NaN after `diverges_after` of them."""
-
-    diverges_after: int = 10**6
-
-    def build(self, action_size):
-        return self
-
-    def init(self, observation, key):
-        return {"updates": jnp.zeros(())}
-
-    def update(self, state, batch, key):
-        loss = jnp.where(state["updates"] < self.diverges_after, batch.next_observation.state.mean(), jnp.nan)
-        return {"updates": state["updates"] + 1}, {"loss": loss + batch.observation.rgb.mean()}
-
-    def policy_params(self, state):
-        return state
-
-    def plan(self, params, observation, keys):
-        standing = actions.normalize(actions.standing_action(20), *actions.action_ranges(False))
-        return jnp.broadcast_to(standing, (len(keys), self.sequence_length, 20))
-
-
-def counting(train_config, **settings):
-    paper = dataclasses.asdict(train_config(batch_size=2, demo_batch_size=1).agent)
-    return Counting(**{field.name: paper[field.name] for field in dataclasses.fields(AgentConfig)}, **settings)
 
 
 def make_loop(train_config, num_envs, lane_rows=40):
@@ -62,7 +33,7 @@ def make_loop(train_config, num_envs, lane_rows=40):
         env,
         actor,
         replay,
-        OnlineLoop(env, actor, replay, replay.close_demos(replay.init(), [np.zeros((1, 20))]), seed=0),
+        OnlineLoop(env, actor, replay, replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True), seed=0),
     )
 
 
@@ -114,7 +85,7 @@ def test_a_partial_step_spends_exactly_what_is_granted_with_one_update_each(stor
 def test_a_nan_ends_its_episode_and_reaches_nothing(story):
     """S3."""
     *_, loop, _, seen = story
-    assert [(episode.outcome, episode.length) for episode in seen["error"][1]] == [(Outcome.PHYSICS_ERROR, 3)]
+    assert [(episode.outcome, len(episode)) for episode in seen["error"][1]] == [(Outcome.PHYSICS_ERROR, 3)]
     assert all(
         np.isfinite(leaf).all() for leaf in jax.tree.leaves((loop.state.replay, loop.state.env, seen["timeout"][0]))
     )
@@ -135,8 +106,8 @@ def test_a_restarted_slot_equals_a_fresh_one_and_the_others_go_on(story):
 def test_the_last_transition_holds_the_final_observation_and_only_a_timeout_bootstraps(story):
     """E3."""
     env, _, replay, loop, before_the_end, seen = story
-    assert [(episode.outcome, episode.length) for episode in seen["timeout"][1]] == [(Outcome.TIMEOUT, 6)]
-    last = replay.gather(loop.state.replay, jnp.array([2, 602]), jnp.array([6, 3]), frames=1, sequence=1, discount=0.5)
+    assert [(episode.outcome, len(episode)) for episode in seen["timeout"][1]] == [(Outcome.TIMEOUT, 6)]
+    last = replay.gather(loop.state.replay, jnp.array([2, 602]), jnp.array([6, 3]), 1, Horizon(discount=0.5))
     assert_array_equal(last.discount, [0.5, 0])
     final = env.observe(env.step(before_the_end, np.tile(last.action[0], (3, 1))))
     assert_allclose(last.next_observation.state[0], final.state[0], atol=1e-4)
@@ -150,13 +121,35 @@ def test_a_chunk_does_not_copy_the_replay(story):
     assert memory.temp_size_in_bytes < replay.bytes / 4
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_checkpoints(train_config, tmp_path):
+def test_kept_episodes_give_back_the_transitions_that_the_run_stored(story):
+    """Failures, time-outs and those in progress, with their pictures drawn again."""
+    env, actor, replay, loop, _, seen = story
+    episodes = [*seen["error"][1], *seen["timeout"][1], *loop.unfinished()]
+    assert [episode.outcome for episode in episodes] == [Outcome.PHYSICS_ERROR, Outcome.TIMEOUT, *[Outcome.RUNNING] * 2]
+    assert sum(map(len, episodes)) == 7 + 3 + 3 + 3
+
+    again = Replay(50, 20, sum(len(episode) + 1 for episode in episodes))
+    loaded, first_row = load_replay(again, env, episodes, actor.scaling), 0
+    for episode, online_row in zip(episodes, (602, 2), strict=False):
+        steps = jnp.arange(len(episode)) + 1
+        kept = again.gather(loaded, jnp.full_like(steps, first_row), steps, 1, Horizon(discount=0.5))
+        live = replay.gather(loop.state.replay, jnp.full_like(steps, online_row), steps, 1, Horizon(discount=0.5))
+        for name in ("action", "reward", "discount", "demo"):
+            assert_array_equal(getattr(kept, name), getattr(live, name))
+        for name in ("observation", "next_observation"):
+            assert_allclose(getattr(kept, name).state, getattr(live, name).state, atol=1e-6)
+            assert (getattr(kept, name).rgb != getattr(live, name).rgb).mean() < 1e-3
+        first_row += len(episode) + 1
+
+
+@pytest.mark.parametrize("schema", [OnlineCounting, Counting], ids=["online", "offline"])
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_checkpoints(train_config, tmp_path, schema):
     """S3."""
-    overrides = ["wbc=builtin", "demos.count=1", "budget.interactions=40", f"out={tmp_path}"]
+    overrides = ["wbc=builtin", "demos.count=1", "budget.interactions=40", "budget.updates=40", f"out={tmp_path}"]
     config = dataclasses.replace(
-        train_config(*overrides, task="reach_target_single"), agent=counting(train_config, diverges_after=5)
+        train_config(*overrides, task="reach_target_single"), agent=counting(train_config, schema, diverges_after=5)
     )
-    with pytest.raises(UserError, match="diverged by interaction 6"):
+    with pytest.raises(UserError, match=f"diverged within 6 {schema.budget_unit}.*last good checkpoint, 4,"):
         train(config)
     (record,) = tmp_path.rglob("run.json")
     assert json.loads(record.read_text())["status"] == "failed"

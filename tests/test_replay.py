@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mjxbigym.replay import Replay
-from mjxbigym.types import Observation, Transition
+from mjxbigym.types import Horizon, Observation, Transition
 
 
 @dataclass
@@ -29,19 +29,22 @@ def observation(numbers):
     )
 
 
-def with_demos(replay, demos):
+def with_recorded(replay, demos):
     numbers = [n for demo in demos for n in demo.observations]
     state = replay.write_observations(replay.init(), np.arange(len(numbers)), observation(numbers))
-    return replay.close_demos(state, [-np.float32(demo.observations[1:])[:, None] for demo in demos])
+    endings = np.array([demo.ending for demo in demos])
+    taken = [-np.float32(demo.observations[1:])[:, None] for demo in demos]
+    return replay.close_recorded(state, taken, np.float32(endings == "success"), endings != "timeout")
 
 
 def fill(seed, lane_rows):
     """Random episodes in three lanes that step at random. Returns those that the lanes still hold."""
     rng, count = np.random.default_rng(seed), itertools.count(1)
-    demos = [Listed([next(count) for _ in range(rows)], "success") for rows in (2, 7)]
-    replay = Replay(1, 1, demo_rows=9, lanes=3, lane_rows=lane_rows)
+    recorded = (2, "success"), (7, "success"), (5, "failure"), (6, "timeout")
+    demos = [Listed([next(count) for _ in range(rows)], ending) for rows, ending in recorded]
+    replay = Replay(1, 1, recorded_rows=20, lanes=3, lane_rows=lane_rows)
     begin, add = jax.jit(replay.begin), jax.jit(replay.add)
-    state, lanes, ended = with_demos(replay, demos), [[], [], []], np.ones(3, bool)
+    state, lanes, ended = with_recorded(replay, demos), [[], [], []], np.ones(3, bool)
     for _ in range(40):
         first = [next(count) for _ in lanes]
         for lane in np.flatnonzero(ended):
@@ -64,23 +67,25 @@ def fill(seed, lane_rows):
 
 
 @pytest.mark.parametrize("lane_rows", [11, 90], ids=["wrapping", "roomy"])
-@pytest.mark.parametrize("seed", range(3))
-def test_samples_are_exactly_the_transitions_of_a_list(seed, lane_rows):
+@pytest.mark.parametrize(("seed", "backup"), [(0, 1), (1, 1), (2, 3), (3, 4)])
+def test_samples_are_exactly_the_transitions_of_a_list(seed, backup, lane_rows):
     replay, state, episodes = fill(seed, lane_rows)
     expected = {}
     for episode in episodes:
         rows, last = episode.observations, len(episode.observations) - 1
-        for i in range(1, last + 1):
-            expected[rows[i]] = (
+        for i in range(1, max(last - backup + 1, 1) + 1 if episode.ending == "timeout" else last + 1):
+            end = min(i + backup - 1, last)
+            expected[-rows[i]] = (
                 [rows[max(j, 0)] for j in range(i - 3, i)],
-                [rows[max(j, 0)] for j in range(i - 2, i + 1)],
+                [rows[max(j, 0)] for j in range(end - 2, end + 1)],
                 [-rows[min(j, last)] for j in range(i, i + 4)],
-                float(i == last and episode.ending == "success"),
-                0.0 if i == last and episode.ending != "timeout" else 0.5,
+                0.25 ** (end - i) if end == last and episode.ending == "success" else 0.0,
+                0.0 if end == last and episode.ending != "timeout" else 0.5 ** (end - i + 1),
                 episode.ending == "success",
             )
-    drawn = np.unique(np.stack(replay.draw(state, jax.random.key(seed), 20_000, 0)), axis=1)
-    batch = jax.device_get(replay.gather(state, *jnp.asarray(drawn), frames=3, sequence=4, discount=0.5))
+    drawn = np.unique(np.stack(replay.draw(state, jax.random.key(seed), 20_000, 0, backup)), axis=1)
+    horizon = Horizon(planned=4, backup=backup, discount=0.5, reward_discount=0.25)
+    batch = jax.device_get(replay.gather(state, *jnp.asarray(drawn), 3, horizon))
     fields = (
         batch.observation.state,
         batch.next_observation.state,
@@ -89,14 +94,14 @@ def test_samples_are_exactly_the_transitions_of_a_list(seed, lane_rows):
         batch.discount,
         batch.demo,
     )
-    assert {row[1][-1]: row for row in zip(*(f.tolist() for f in fields), strict=True)} == expected
+    assert {row[2][0]: row for row in zip(*(f.tolist() for f in fields), strict=True)} == expected
     for seen in (batch.observation, batch.next_observation):
         assert_array_equal(seen.rgb[:, 2, 5, 7], np.repeat(seen.state % 251, 3, axis=1))
 
 
 def test_episodes_are_drawn_uniformly_and_the_demo_half_holds_only_successes():
     replay, state, episodes = fill(0, 90)
-    first_rows, _ = replay.draw(state, jax.random.key(0), 40_000, 40_000)
+    first_rows, _ = replay.draw(state, jax.random.key(0), 40_000, 40_000, backup=1)
     numbers = np.array(state.state[first_rows, 0]).reshape(2, -1)
     for half, pool in zip(numbers, (episodes, [e for e in episodes if e.ending == "success"]), strict=True):
         found, counts = np.unique(half, return_counts=True)
@@ -104,9 +109,10 @@ def test_episodes_are_drawn_uniformly_and_the_demo_half_holds_only_successes():
         assert_allclose(counts, 40_000 / len(pool), rtol=0.15)
 
 
-def test_samples_match_the_reference(golden_folder):
+@pytest.mark.parametrize("backup", [1, 3])
+def test_samples_match_the_reference(golden_folder, backup):
     golden = np.load(golden_folder / "cqn_as.npz")
-    replay = Replay(1, 2, demo_rows=0, lanes=1, lane_rows=8)
+    replay = Replay(1, 2, recorded_rows=0, lanes=1, lane_rows=8)
     on, state = np.ones(1, bool), replay.init()
     state = replay.begin(state, observation([0]), on)
     for row in range(1, 8):
@@ -114,8 +120,9 @@ def test_samples_match_the_reference(golden_folder):
             golden[f"replay/episode_{name}"][row, None] for name in ("action", "reward", "discount")
         )
         state = replay.add(state, Transition(action, observation([row]), reward, flag == 0, ~on), on)
-    batch = replay.gather(state, jnp.zeros(7, int), jnp.arange(1, 8), frames=4, sequence=4, discount=0.99)
-    assert_array_equal(batch.observation.state, golden["replay/n1/frames"])
-    assert_array_equal(batch.next_observation.state, golden["replay/n1/next_frames"])
+    steps, horizon = jnp.arange(1, 9 - backup), Horizon(4, backup=backup, discount=0.99, reward_discount=0.99)
+    batch = replay.gather(state, 0 * steps, steps, 4, horizon)
+    assert_array_equal(batch.observation.state, golden[f"replay/n{backup}/frames"])
+    assert_array_equal(batch.next_observation.state, golden[f"replay/n{backup}/next_frames"])
     for name in ("action", "reward", "discount"):
-        assert_allclose(getattr(batch, name), golden[f"replay/n1/{name}"], atol=1e-6)
+        assert_allclose(getattr(batch, name), golden[f"replay/n{backup}/{name}"], atol=1e-6)

@@ -14,10 +14,30 @@ from mjxbigym.reports.table import format_table
 from mjxbigym.rollout import IdlePolicy, play
 
 
-def played(run, successes_by_checkpoint, task="t", fingerprint="f", failure="timeout"):
+def played(
+    run,
+    successes_by_checkpoint,
+    task="t",
+    fingerprint="f",
+    failure="timeout",
+    budget=("interactions", 101_000, 101_000),
+):
     return [
         EpisodeResult(
-            task, "m", run, checkpoint, n, n, int(n < won), 1, 0.0, "success" if n < won else failure, 0, 0, fingerprint
+            task,
+            "m",
+            run,
+            checkpoint,
+            n,
+            n,
+            int(n < won),
+            1,
+            0.0,
+            "success" if n < won else failure,
+            0,
+            0,
+            fingerprint,
+            *budget,
         )
         for checkpoint, won in enumerate(successes_by_checkpoint)
         for n in range(100)
@@ -48,6 +68,24 @@ def test_one_run_has_no_error_bar_and_tasks_are_averaged_plainly():
     table = format_table(scored(played("a", [10, 20, 30, 40, 50], "first") + played("b", [80] * 5, "second")))
     assert "±" not in table
     assert table.splitlines()[-1].split() == ["m", "mean", "of", "2", "tasks", "55.0"]
+
+
+def test_only_the_last_five_checkpoints_count_when_more_were_played():
+    (cell,) = scored(played("a", [100, 0, 10, 20, 30, 40, 50]))
+    assert_allclose([cell.success_rate, cell.peak_success_rate, cell.episodes], [0.3, 0.5, 500])
+
+
+@pytest.mark.parametrize(
+    ("budget", "shown"),
+    [
+        (("interactions", 101_000, 101_000), "101,000 interactions"),
+        (("updates", 0, 101_000), "101,000 updates"),
+        (("updates", 2000, 101_000), "101,000 updates + 2,000 interactions"),
+        ((None, 0, 0), "none"),
+    ],
+)
+def test_the_table_says_what_each_method_was_charged(budget, shown):
+    assert f"  {shown}  " in format_table(scored(played("a", [10], budget=budget)))
 
 
 def test_fingerprints_are_never_mixed():

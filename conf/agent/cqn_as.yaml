@@ -19,6 +19,7 @@ bins: 5
 atoms: 51
 value_limit: 2.0  # the atoms span plus and minus this
 encoder_channels: [32, 64, 128, 256]  # (reference)
+encoder_stride: 2  # of the first layer; 4 is much cheaper
 hidden_width: 512  # (reference)
 feature_width: 64  # (reference)
 projection: conserving  # or reference, the authors' rule, which creates probability mass
@@ -29,3 +30,19 @@ learning_rate: 5.0e-5
 weight_decay: 0.1
 target_rate: 0.02
 samples_per_pass: 128  # bounds an update's memory; the gradient is still that of the whole batch
+
+presets:
+  quick:
+    budget:
+      interactions: 2000
+    agent:
+      frame_stack: 1
+      sequence_length: 8
+      batch_size: 8
+      demo_batch_size: 16
+      atoms: 11
+      encoder_channels: [8, 16, 16]
+      encoder_stride: 4
+      hidden_width: 64
+      feature_width: 32
+      learning_rate: 1.0e-3

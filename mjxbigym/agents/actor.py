@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mjxbigym.agents.agent import Agent, AgentConfig
+from mjxbigym.agents.agent import Agent, AgentConfig, OnlineAgentConfig
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.types import Observation, Params, Scaling, select
 
@@ -17,7 +17,8 @@ _BASE_SLOTS = 3  # forward, leftward and height; as upstream, the yaw rate gets 
 class Ensemble(struct.PyTreeNode):
     """Running weighted means of all the plans that cover each of the next T steps (Zhao et al., 2023).
 
-    The i-th oldest plan weighs exp(-gain * i), so older plans count for more.
+    The i-th oldest plan weighs exp(-gain * i), so older plans count for more. Plans that do not overlap come out
+    as they went in.
     """
 
     total: jax.Array  # [N, T, A]
@@ -28,12 +29,15 @@ class Ensemble(struct.PyTreeNode):
     def empty(cls, size: int, length: int, action_size: int) -> Self:
         return cls(*(jnp.zeros((size, length, width)) for width in (action_size, 1, 1)))
 
-    def add(self, plan: jax.Array, gain: float) -> tuple["Ensemble", jax.Array]:
-        """Take in `plan` [N, T, A]. Returns the ensemble one step on, and the action for now."""
+    def add(self, plan: jax.Array, gain: float) -> "Ensemble":
+        """Take in `plan` [N, T, A]."""
         weight = jnp.exp(-gain * self.plans)
-        added = Ensemble(self.total + weight * plan, self.weight + weight, self.plans + 1)
-        later = jax.tree.map(lambda field: jnp.pad(field[:, 1:], ((0, 0), (0, 1), (0, 0))), added)
-        return later, added.total[:, 0] / added.weight[:, 0]
+        return Ensemble(self.total + weight * plan, self.weight + weight, self.plans + 1)
+
+    def pop(self) -> tuple["Ensemble", jax.Array]:
+        """The ensemble one step on, and the action for now."""
+        later = jax.tree.map(lambda field: jnp.pad(field[:, 1:], ((0, 0), (0, 1), (0, 0))), self)
+        return later, self.total[:, 0] / self.weight[:, 0]
 
 
 class ActorCarry(struct.PyTreeNode):
@@ -58,8 +62,12 @@ class Actor:
             rgb=jnp.zeros((size, len(CAMERAS), IMAGE_SIZE, IMAGE_SIZE, 3 * frames), jnp.uint8),
             state=jnp.zeros((size, frames * len(self.scaling.state_mean))),
         )
-        ensemble = Ensemble.empty(size, self.config.sequence_length, len(self.scaling.action_low))
+        ensemble = Ensemble.empty(size, self.config.horizon.planned, len(self.scaling.action_low))
         return ActorCarry(stack, ensemble, jax.vmap(jax.random.key)(seeds), jnp.zeros(size, jnp.int32))
+
+    def looks(self, carry: ActorCarry) -> jax.Array:
+        """Whether a plan will depend on this step's observation, bool [N]. Elsewhere it need not be drawn."""
+        return -carry.steps % self.config.horizon.executed < self.config.frame_stack
 
     def act(self, params: Params, carry: ActorCarry, observation: Observation) -> tuple[ActorCarry, jax.Array]:
         newest = self.scaling.standardise(observation)
@@ -68,14 +76,19 @@ class Actor:
             lambda old, new: jnp.concatenate([old[..., new.shape[-1] :], new], -1), carry.stack, newest
         )
         stack = select(carry.steps == 0, repeated, pushed)
-        plan = self.agent.plan(params, stack, jax.vmap(jax.random.fold_in)(carry.key, carry.steps))
-        ensemble, action = carry.ensemble.add(plan, self.config.ensemble_gain)
+        horizon = self.config.horizon
+        due = carry.steps % horizon.executed == 0
+
+        def with_new_plans() -> Ensemble:
+            plan = self.agent.plan(params, stack, jax.vmap(jax.random.fold_in)(carry.key, carry.steps))
+            return select(due, carry.ensemble.add(plan, horizon.ensemble_gain), carry.ensemble)
+
+        ensemble, action = jax.lax.cond(due.any(), with_new_plans, lambda: carry.ensemble).pop()
         return ActorCarry(stack, ensemble, carry.key, carry.steps + 1), action
 
-    def explore(self, action: jax.Array, key: jax.Array) -> jax.Array:
-        """The noise of online training, added after the ensemble."""
-        everywhere, on_base = jax.random.normal(key, (2, *action.shape))
-        is_base = jnp.arange(action.shape[1]) < _BASE_SLOTS
-        return jnp.clip(
-            action + self.config.exploration_noise * everywhere + self.config.base_noise * is_base * on_base, -1, 1
-        )
+
+def explore(action: jax.Array, config: OnlineAgentConfig, key: jax.Array) -> jax.Array:
+    """The noise of online training, added after the ensemble."""
+    everywhere, on_base = jax.random.normal(key, (2, *action.shape))
+    is_base = jnp.arange(action.shape[1]) < _BASE_SLOTS
+    return jnp.clip(action + config.exploration_noise * everywhere + config.base_noise * is_base * on_base, -1, 1)

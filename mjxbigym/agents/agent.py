@@ -1,14 +1,16 @@
-"""What the training loop asks of an agent."""
+"""What the training loops ask of an agent."""
 
 import abc
+import math
 import pkgutil
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 
+from mjxbigym.budget import Unit
 from mjxbigym.errors import UserError, check_count, check_within
-from mjxbigym.types import Batch, Metrics, Observation, Params
+from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
 
 class Agent(Protocol):
@@ -29,32 +31,68 @@ class Agent(Protocol):
 
 @dataclass
 class AgentConfig(abc.ABC):
-    """The settings of the data path, which all agents share. `conf/agent` gives and explains the values."""
+    """The settings that all agents share, and all that an offline one needs. `conf/agent` explains the values."""
+
+    budget_unit: ClassVar[Unit] = "updates"
 
     name: str
     schema: str
     frame_stack: int
-    sequence_length: int
     batch_size: int
-    demo_batch_size: int
-    discount: float
-    replay_capacity: int
     shift_pad: int
     state_mask_chance: float
-    ensemble_gain: float
+
+    def __post_init__(self) -> None:
+        self._check_counts("frame_stack", "batch_size")
+        self._check_counts("shift_pad", least=0)
+        self._check_fractions("state_mask_chance")
+
+    @property
+    @abc.abstractmethod
+    def horizon(self) -> Horizon: ...
+
+    @property
+    def batch_sizes(self) -> tuple[int, int]:
+        """The samples of an update that come from any episode, and those that come from successes alone."""
+        return self.batch_size, 0
+
+    @abc.abstractmethod
+    def build(self, action_size: int) -> Agent: ...
+
+    def _check_counts(self, *names: str, least: int = 1) -> None:
+        for name in names:
+            check_count(f"agent.{name}", getattr(self, name), least)
+
+    def _check_fractions(self, *names: str) -> None:
+        for name in names:
+            check_within(f"agent.{name}", getattr(self, name), 0, 1)
+
+    def _check_non_negative(self, *names: str) -> None:
+        for name in names:
+            if not 0 <= getattr(self, name) < math.inf:
+                raise UserError(f"agent.{name} must be a finite number of at least 0, not {getattr(self, name)}.")
+
+
+@dataclass
+class OnlineAgentConfig(AgentConfig):
+    """Of an agent that acts in the environment as it learns."""
+
+    budget_unit: ClassVar[Unit] = "interactions"
+
+    demo_batch_size: int
+    replay_capacity: int
     exploration_noise: float
     base_noise: float
 
     def __post_init__(self) -> None:
-        for name in ("frame_stack", "sequence_length", "batch_size", "replay_capacity"):
-            check_count(f"agent.{name}", getattr(self, name))
-        for name in ("demo_batch_size", "shift_pad"):
-            check_count(f"agent.{name}", getattr(self, name), least=0)
-        for name in ("discount", "state_mask_chance", "exploration_noise", "base_noise"):
-            check_within(f"agent.{name}", getattr(self, name), 0, 1)
+        super().__post_init__()
+        self._check_counts("replay_capacity")
+        self._check_counts("demo_batch_size", least=0)
+        self._check_fractions("exploration_noise", "base_noise")
 
-    @abc.abstractmethod
-    def build(self, action_size: int) -> Agent: ...
+    @property
+    def batch_sizes(self) -> tuple[int, int]:
+        return self.batch_size, self.demo_batch_size
 
 
 def find_schema(path: str) -> type[AgentConfig]:

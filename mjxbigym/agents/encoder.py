@@ -1,61 +1,89 @@
 """The image encoder: a small convolutional network for each camera."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mjxbigym.errors import UserError
+
 LayerNorm = partial(nn.LayerNorm, epsilon=1e-5)  # PyTorch's epsilon; Flax's default is ten times smaller
+Activation = Callable[[jax.Array, int], jax.Array]  # what follows a convolution, given the number of its layer
+
+
+def check_encoder(channels: Sequence[int], first_stride: int) -> None:
+    if first_stride not in (2, 4):
+        raise UserError(f"agent.encoder_stride must be 2 or 4, not {first_stride}.")
+    most = 6 if first_stride == 2 else 5  # more would halve a single pixel
+    if not 1 <= len(channels) <= most or min(channels) < 1:
+        raise UserError(f"agent.encoder_channels takes 1 to {most} positive widths, not {channels}.")
 
 
 class Encoder(nn.Module):
+    """Layers of 4 x 4 kernels with stride 2. The first may have stride 4, which still reads every pixel."""
+
     channels: Sequence[int]
+    first_stride: int
+    activate: Activation = lambda x, _: nn.relu(x)
 
     @nn.compact
     def __call__(self, rgb: jax.Array) -> jax.Array:
         """uint8 [B, camera, H, W, 3F] to features [B, camera * h * w * channels]. Cameras share no weights."""
-        views = [_ViewEncoder(self.channels, name=f"view{view}")(rgb[:, view]) for view in range(rgb.shape[1])]
-        return jnp.concatenate(views, axis=1)
+        network = partial(_ViewEncoder, self.channels, self.first_stride, self.activate)
+        return jnp.concatenate([network(name=f"view{view}")(rgb[:, view]) for view in range(rgb.shape[1])], axis=1)
 
 
 class _ViewEncoder(nn.Module):
     channels: Sequence[int]
+    first_stride: int
+    activate: Activation
 
     @nn.compact
     def __call__(self, rgb: jax.Array) -> jax.Array:
         x = rgb / 255 - 0.5
         for layer, width in enumerate(self.channels):
-            x = _Halving(width, name=f"conv{layer}")(x)
-            x = nn.silu(LayerNorm(name=f"norm{layer}")(x))
+            stride = self.first_stride if layer == 0 else 2
+            x = self.activate(_Convolution(width, stride, name=f"conv{layer}")(x), layer)
         return x.reshape(len(x), -1)
 
 
-class _Halving(nn.Module):
-    """A 4 x 4 convolution with stride 2 and a border of one zero."""
+class _Convolution(nn.Module):
+    """A 4 x 4 kernel. At stride 2 the input has a border of one zero, and at stride 4 none."""
 
     width: int
+    stride: int
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.orthogonal(math.sqrt(2)), (4, 4, x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         # Inside a loop, XLA's CPU backend computes a convolution's weight gradient by a naive and far slower routine.
-        return jax.lax.platform_dependent(x, kernel, cpu=_multiply_patches, default=_convolve) + bias
+        return bias + jax.lax.platform_dependent(x, kernel, cpu=self._multiply_patches, default=self._convolve)
+
+    @nn.nowrap
+    def _convolve(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        border, layout = [(2 - self.stride // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (self.stride,) * 2, border, dimension_numbers=layout)
+
+    @nn.nowrap
+    def _multiply_patches(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        patches = _overlapping_patches(x) if self.stride == 2 else _abutting_patches(x)
+        return patches @ kernel.reshape(-1, self.width)
 
 
-def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return jax.lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
-
-def _multiply_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def _overlapping_patches(x: jax.Array) -> jax.Array:
     batch, height, width, _ = x.shape
     padded = jnp.pad(x, ((0, 0), (1, 1 - height % 2), (1, 1 - width % 2), (0, 0)))
     blocks = padded.reshape(batch, height // 2 + 1, 2, width // 2 + 1, -1)  # 2 x 2 pixels; a patch is four of these
     halves = slice(None, -1), slice(1, None)
-    patches = jnp.concatenate(
+    return jnp.concatenate(
         [blocks[:, rows, row, columns] for rows in halves for row in (0, 1) for columns in halves], -1
     )
-    return patches @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _abutting_patches(x: jax.Array) -> jax.Array:
+    batch, height, width, _ = x.shape
+    return x.reshape(batch, height // 4, 4, width // 4, -1).swapaxes(2, 3).reshape(batch, height // 4, width // 4, -1)

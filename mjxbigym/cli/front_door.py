@@ -7,16 +7,17 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar, cast
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
 from mjxbigym.errors import UserError, unknown_choice
@@ -37,7 +38,7 @@ def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None
     @hydra.main(str(CONF), config_name, version_base="1.3")
     def job(settings: DictConfig) -> None:
         try:
-            command(settings)
+            command(compose(config_name, HydraConfig.get().overrides.task) if "agent" in settings else settings)
         except _MISTAKES as error:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise  # Hydra then names the job that failed, which with a single job would be noise
@@ -52,6 +53,21 @@ def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None
         sys.exit(130)
     if mistakes:
         sys.exit(f"Error: {_explain(mistakes[0], config_name)}")
+
+
+def compose(config_name: str, overrides: Sequence[str]) -> DictConfig:
+    """The settings of a job that has an agent, whose file lists what each of its `presets` changes.
+
+    The chosen one is handed to Hydra as a config of its own, so that it yields to whatever the user sets.
+    """
+    plain = hydra.compose(config_name, [*overrides], return_hydra_config=True)
+    if changes := plain.agent.get("presets", {}).get(plain.hydra.runtime.choices.preset):
+        name = "{agent}_{preset}".format_map(plain.hydra.runtime.choices)
+        ConfigStore.instance().store(name, OmegaConf.to_container(changes), "agent_preset", package="_global_")
+    settings = hydra.compose(config_name, [*overrides])
+    with open_dict(settings.agent):
+        settings.agent.pop("presets", None)
+    return settings
 
 
 def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
@@ -85,6 +101,15 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         raise KeyboardInterrupt
 
 
+def _known_settings(config_name: str) -> list[str]:
+    """With the agents that the command line names, which need not have the default agent's settings."""
+    named = {name for word in sys.argv if word.startswith("agent=") for name in word.removeprefix("agent=").split(",")}
+    agents = [[f"agent={name}"] for name in sorted(named & {path.stem for path in CONF.glob("agent/*.yaml")})]
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        keys = [key for agent in agents or [[]] for key in flatten(hydra.compose(config_name, agent))]
+    return [key for key in keys if not key.startswith("agent.presets.")]
+
+
 def _explain(error: BaseException, config_name: str) -> str:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
         group, _, name = error.missing_cfg_file.partition("/")
@@ -95,8 +120,7 @@ def _explain(error: BaseException, config_name: str) -> str:
 
         return f"Name a task, as in task=dishwasher_close. Choose one of: {', '.join(TASKS)}."
     if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            keys = list(flatten(hydra.compose(config_name)))
+        keys = _known_settings(config_name)
         typed = re.search(r"Could not override '(.*)'", str(error))
         key = typed[1] if typed else str(cause.full_key)
         section = key.rpartition(".")[0]

@@ -19,6 +19,7 @@ class EvaluateConfig:
     policy: PolicyConfig
     runs: str | None
     task: str | None
+    checkpoints: str
     episodes: int
     seed_base: int
     num_envs: int
@@ -30,6 +31,7 @@ class EvaluateConfig:
     out: str
 
     def __post_init__(self) -> None:
+        check_choice("checkpoints", self.checkpoints, ["last_five", "all"])
         check_within("episodes", self.episodes, 1, len(EVALUATION_SEEDS))
         check_within("seed_base", self.seed_base, 0, 2**32 - self.episodes)
         check_count("num_envs", self.num_envs)

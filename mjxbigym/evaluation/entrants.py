@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from mjxbigym.agents.agent import find_schema
+from mjxbigym.budget import Unit
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.env import Env, make
@@ -19,7 +20,7 @@ from mjxbigym.rollout import IdlePolicy, Policy
 from mjxbigym.runs import RunRecord, find_runs
 from mjxbigym.tasks import TASKS
 
-EnvMaker = Callable[[str, str, str], Env]  # from the task, the controller and the physics
+EnvMaker = Callable[[str, str, str, bool], Env]  # from the task, controller, physics and `blank_cameras`
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,18 @@ class Entrant:
     checkpoints: list[int | None]
     policy_at: Callable[[int | None], Policy]
     departures: list[str]
+    budget_unit: Unit | None = None
+    interactions: int = 0
+    updates: int = 0
 
 
 def find_entrants(config: EvaluateConfig) -> list[Entrant]:
     """Everything is found and checked here, before anything is played."""
 
     @cache
-    def make_env(task: str, wbc: str, physics: str) -> Env:
-        env = make(task, min(config.num_envs, config.episodes), config.engine, wbc, physics, config.max_contacts)
+    def make_env(task: str, wbc: str, physics: str, blank_cameras: bool) -> Env:
+        size = min(config.num_envs, config.episodes)
+        env = make(task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras)
         say(f"{task}: {describe_choices(env)}")
         return env
 
@@ -57,9 +62,11 @@ def _untrained(config: EvaluateConfig, make_env: EnvMaker) -> Entrant:
     name = config.policy.name
     if config.runs is not None:
         raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")
+    if config.checkpoints != "last_five":
+        raise UserError(f"policy={name} has no checkpoints. Leave out checkpoints=.")
     if config.task is None:
         raise UserError(f"policy={name} needs a task. Add task= with one of: {', '.join(TASKS)}.")
-    env = make_env(config.task, config.wbc, config.physics or "fast")
+    env = make_env(config.task, config.wbc, config.physics or "fast", False)
     policy = ScriptedPolicy(env) if name == "scripted" else IdlePolicy(env)
     return Entrant(name, f"{name}/{config.task}", env, [None], lambda _: policy, simulation_departures(env))
 
@@ -74,15 +81,15 @@ def _runs(config: EvaluateConfig, make_env: EnvMaker) -> Iterator[Entrant]:
         if config.wbc not in ("auto", trained["wbc"]):
             raise UserError(f"{folder} was trained with wbc={trained['wbc']} and is scored with it. Leave out wbc=.")
         with Checkpoints(folder) as checkpoints:
-            steps = checkpoints.steps()[-SCORED_CHECKPOINTS:]
+            steps = checkpoints.steps()
         if not steps:
             say(f"Skipping {folder}, which has no checkpoints.")
             continue
-        env = make_env(trained["task"], trained["wbc"], config.physics or trained["physics"])
+        env = make_env(trained["task"], trained["wbc"], config.physics or trained["physics"], trained["blank_cameras"])
         policy = LearnedPolicy(env, find_schema(trained["agent"]["schema"])(**trained["agent"]))
         # Such a run gets a column of its own, so that it is never averaged with whole ones.
         flag = "" if record.status == "finished" else ", unfinished"
-        flag += "" if len(steps) == SCORED_CHECKPOINTS else f", {len(steps)} of {SCORED_CHECKPOINTS} checkpoints"
+        flag += "" if len(steps) >= SCORED_CHECKPOINTS else f", {len(steps)} of {SCORED_CHECKPOINTS} checkpoints"
         changed = [
             f"scored with {key}={value} (trained with {record.fingerprint.get(key)})"
             for key, value in fingerprint(env).items()
@@ -92,9 +99,12 @@ def _runs(config: EvaluateConfig, make_env: EnvMaker) -> Iterator[Entrant]:
             method=f"{trained['agent']['name']} ({record.recipe}{flag})",
             run=folder.relative_to(root).as_posix() if folder != root else folder.resolve().name,
             env=env,
-            checkpoints=[*steps],
+            checkpoints=[*(steps if config.checkpoints == "all" else steps[-SCORED_CHECKPOINTS:])],
             policy_at=partial(_load, policy, folder),
             departures=record.departures + changed,
+            budget_unit=record.budget_unit,
+            interactions=record.interactions,
+            updates=record.updates,
         )
 
 

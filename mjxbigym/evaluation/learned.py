@@ -10,7 +10,7 @@ from mjxbigym import actions
 from mjxbigym.agents.actor import Actor, ActorCarry
 from mjxbigym.agents.agent import AgentConfig
 from mjxbigym.env import Env, EnvState
-from mjxbigym.types import Observation, Params, Scaling
+from mjxbigym.types import Params, Scaling
 
 
 class LearnedPolicy:
@@ -29,11 +29,12 @@ class LearnedPolicy:
         return Actor(self._agent, self._config, self._scaling).init(jnp.asarray(np.array(seeds, np.uint32)))
 
     def act(self, carry: ActorCarry, state: EnvState) -> tuple[ActorCarry, jax.Array]:
-        return self._compiled_act(self._params, self._scaling, carry, self._env.observe(state))
+        return self._compiled_act(self._params, self._scaling, carry, state)
 
     def _act(
-        self, params: Params, scaling: Scaling, carry: ActorCarry, seen: Observation
+        self, params: Params, scaling: Scaling, carry: ActorCarry, state: EnvState
     ) -> tuple[ActorCarry, jax.Array]:
-        carry, action = Actor(self._agent, self._config, scaling).act(params, carry, seen)
+        actor = Actor(self._agent, self._config, scaling)
+        carry, action = actor.act(params, carry, self._env.observe(state, actor.looks(carry) & ~state.done))
         # The checkpoint's own ranges say what its actions mean.
         return carry, self._env.normalize_action(actions.denormalize(action, scaling.action_low, scaling.action_high))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
@@ -54,11 +55,14 @@ def evaluate(config: EvaluateConfig) -> list[Score]:
 def _play_entrant(entrant: Entrant, seeds: range, keep: Callable[[EpisodeResult], None]) -> Episode:
     """Returns the episode to film: the last checkpoint's first seed, however it went."""
     env = entrant.env
-    labels = {
+    labels: dict[str, Any] = {
         "task": env.task.name,
         "method": entrant.method,
         "run": entrant.run,
         "fingerprint": digest(fingerprint(env)),
+        "budget_unit": entrant.budget_unit,
+        "interactions": entrant.interactions,
+        "updates": entrant.updates,
     }
     with progress_bar(entrant.run, len(entrant.checkpoints) * len(seeds), "episode") as bar:
         for checkpoint in entrant.checkpoints:

@@ -27,7 +27,7 @@ def set_aside(out: Path) -> Path | None:
 
 
 def write_summaries(rows: Sequence[EpisodeResult], scores: Sequence[Score], out: Path) -> None:
-    labels = ("task", "method", "run", "checkpoint", "fingerprint")
+    labels = ("task", "method", "run", "checkpoint", "budget_unit", "interactions", "updates", "fingerprint")
     by_checkpoint = []
     for values, grouped in itertools.groupby(rows, lambda row: [getattr(row, label) for label in labels]):
         successes = [row.success for row in grouped]

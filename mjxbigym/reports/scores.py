@@ -1,4 +1,4 @@
-"""The paper's statistic: each run's mean over its checkpoints, then the mean and standard error across runs."""
+"""The paper's statistic: each run's mean over its last checkpoints, then the mean and standard error over runs."""
 
 import math
 import statistics
@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
+
+from mjxbigym.protocol import SCORED_CHECKPOINTS
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -17,7 +19,7 @@ class EpisodeResult:
     task: str
     method: str
     run: str
-    checkpoint: int | None
+    checkpoint: int | None  # in `budget_unit`
     episode: int
     seed: int
     success: int  # 0 or 1
@@ -27,6 +29,9 @@ class EpisodeResult:
     fell: int  # 0 or 1
     overflows: int
     fingerprint: str
+    budget_unit: str | None  # what the run was charged in; none if the policy was not trained
+    interactions: int  # spent by the whole run, those of its rollouts included
+    updates: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,9 @@ class Score:
     task: str
     method: str
     fingerprint: str
+    budget_unit: str | None
+    interactions: int  # the most that one of the runs spent
+    updates: int
     runs: int
     episodes: int
     success_rate: float
@@ -56,7 +64,7 @@ def group(rows: Iterable[EpisodeResult], key: Callable[[EpisodeResult], Key]) ->
 
 def score(rows: Sequence[EpisodeResult], departures: Mapping[str, Sequence[str]]) -> list[Score]:
     """One score for each task, method and fingerprint. `departures` is by run."""
-    scores = []
+    scores, rows = [], [row for run in group(rows, lambda row: row.run).values() for row in _of_last_checkpoints(run)]
     for (task, method, fingerprint), cell in group(rows, lambda row: (row.task, row.method, row.fingerprint)).items():
         runs = group(cell, lambda row: row.run)
         by_checkpoint = [
@@ -73,6 +81,9 @@ def score(rows: Sequence[EpisodeResult], departures: Mapping[str, Sequence[str]]
                 task,
                 method,
                 fingerprint,
+                budget_unit=cell[0].budget_unit,
+                interactions=max(row.interactions for row in cell),
+                updates=max(row.updates for row in cell),
                 runs=len(runs),
                 episodes=len(cell),
                 success_rate=statistics.fmean(means),
@@ -85,3 +96,8 @@ def score(rows: Sequence[EpisodeResult], departures: Mapping[str, Sequence[str]]
             )
         )
     return scores
+
+
+def _of_last_checkpoints(run: Sequence[EpisodeResult]) -> list[EpisodeResult]:
+    last = sorted({row.checkpoint or 0 for row in run})[-SCORED_CHECKPOINTS:]
+    return [row for row in run if (row.checkpoint or 0) in last]

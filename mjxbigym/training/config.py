@@ -5,15 +5,13 @@ from typing import Any
 
 from mjxbigym.budget import Budget
 from mjxbigym.demos.store import MOST_DEMOS
-from mjxbigym.errors import check_choice, check_within
+from mjxbigym.errors import UserError, check_choice, check_within
 
 
 @dataclass
 class BudgetConfig:
     interactions: int
-
-    def __post_init__(self) -> None:
-        Budget(self.interactions)  # refuses one that is too small
+    updates: int
 
 
 @dataclass
@@ -39,8 +37,19 @@ class TrainConfig:
     max_contacts: int
     budget: BudgetConfig
     demos: DemosConfig
+    rollouts: str | None
+    blank_cameras: bool
     out: str
 
     def __post_init__(self) -> None:
         check_within("seed", self.seed, 0, 2**31 - 1)
-        check_within("num_envs", self.num_envs, 1, self.budget.interactions)
+        budget, name = self.fresh_budget, self.agent.name
+        if budget.unit == "updates" and self.num_envs != 1:
+            raise UserError(f"{name} learns offline and steps no environment. Leave out num_envs=.")
+        if budget.unit == "interactions" and self.rollouts is not None:
+            raise UserError(f"{name} learns online, from its own episodes. rollouts= is for offline agents, like deas.")
+        check_within("num_envs", self.num_envs, 1, budget.limit)
+
+    @property
+    def fresh_budget(self) -> Budget:
+        return Budget(getattr(self.budget, self.agent.budget_unit), self.agent.budget_unit)

@@ -1,20 +1,22 @@
 """Online learning: act, step, draw, store and update, all inside one compiled loop."""
 
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from mjxbigym.agents.actor import Actor, ActorCarry
-from mjxbigym.agents.augmentation import augment
+from mjxbigym.agents.actor import Actor, ActorCarry, explore
+from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.env import Env, EnvState
-from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
+from mjxbigym.episode import Episode
+from mjxbigym.protocol import EVALUATION_SEEDS
 from mjxbigym.replay import Replay, ReplayState
-from mjxbigym.types import Metrics, Observation, Transition, select
+from mjxbigym.training.learning import Tally, learn
+from mjxbigym.training.recording import Recording
+from mjxbigym.types import Observation, Transition, select
 
 
 class LoopState(struct.PyTreeNode):
@@ -23,33 +25,8 @@ class LoopState(struct.PyTreeNode):
     env: EnvState
     observation: Observation  # of `env`
     actor: ActorCarry
+    recording: Recording
     key: jax.Array
-
-
-class Tally(struct.PyTreeNode):
-    """What one chunk did."""
-
-    interactions: jax.Array
-    updates: jax.Array
-    metrics: Metrics  # summed over the updates
-
-
-@dataclass(frozen=True)
-class FinishedEpisode:
-    seed: int
-    length: int
-    outcome: Outcome
-    overflows: int
-
-
-def learn(
-    actor: Actor, replay: Replay, agent_state: Any, replay_state: ReplayState, key: jax.Array
-) -> tuple[Any, Metrics]:
-    """One update: sample, augment, and take a gradient step."""
-    config, (draw_key, augment_key, update_key) = actor.config, jax.random.split(key, 3)
-    drawn = replay.draw(replay_state, draw_key, config.batch_size, config.demo_batch_size)
-    batch = replay.gather(replay_state, *drawn, config.frame_stack, config.sequence_length, config.discount)
-    return actor.agent.update(agent_state, augment(batch, config, augment_key), update_key)
 
 
 class OnlineLoop:
@@ -71,22 +48,30 @@ class OnlineLoop:
         starts, carry = self._take_starts(everywhere), actor.init(jnp.asarray(self._seeds))
         agent_key, key = jax.random.split(jax.random.key(seed))
         agent_state = jax.jit(actor.agent.init)(carry.stack, agent_key)
-        state = LoopState(agent_state, replay_state, jax.device_put(starts), env.observe(starts), carry, key)
+        recording = Recording.empty(starts, env.action_size, min(env.task.time_limit, replay.lane_rows))
+        state = LoopState(agent_state, replay_state, jax.device_put(starts), env.observe(starts), carry, recording, key)
         self.state: LoopState = self._compiled_restart(state, starts, self._seeds.copy(), everywhere)
 
-    def advance(self, granted: int) -> tuple[Tally, list[FinishedEpisode]]:
+    @property
+    def agent_state(self) -> Any:
+        return self.state.agent
+
+    def advance(self, granted: int) -> tuple[Tally, list[Episode]]:
         """Take up to `granted` interactions. Episodes that ended are reported, and replaced by new ones."""
         self.state, tally = self._compiled_chunk(self.state, granted)
-        env = self.state.env
-        done, steps, outcome, overflows = map(np.array, (env.done, env.steps, env.outcome, env.overflows))
-        finished = [
-            FinishedEpisode(int(self._seeds[slot]), int(steps[slot]), Outcome(outcome[slot]), int(overflows[slot]))
-            for slot in np.flatnonzero(done)
-        ]
+        done = np.array(self.state.env.done)
+        finished = self._episodes(done)
         if finished:
             starts = self._take_starts(done)
             self.state = self._compiled_restart(self.state, starts, self._seeds.copy(), done)
         return jax.device_get(tally), finished
+
+    def unfinished(self) -> list[Episode]:
+        return self._episodes(np.array(self.state.env.steps) > 0)
+
+    def _episodes(self, mask: np.ndarray) -> list[Episode]:
+        recording, env = self.state.recording, self.state.env
+        return [recording.episode(env, slot, int(self._seeds[slot])) for slot in np.flatnonzero(mask)]
 
     def _take_starts(self, mask: np.ndarray) -> EnvState:
         """A batch whose rows in `mask` are fresh episodes. Their seeds are noted."""
@@ -116,15 +101,15 @@ class OnlineLoop:
         def step(carry: tuple[LoopState, Tally]) -> tuple[LoopState, Tally]:
             return self._step(*carry, active=jnp.arange(self._env.num_envs) < granted - carry[1].interactions)
 
-        _, shapes = jax.eval_shape(lambda: learn(self._actor, self._replay, state.agent, state.replay, state.key))
-        tally = Tally(jnp.int32(0), jnp.int32(0), jax.tree.map(jnp.zeros_like, shapes))
+        tally = Tally.empty(self._actor, self._replay, state.agent, state.replay)
         return jax.lax.while_loop(may_continue, step, (state, tally))
 
     def _step(self, state: LoopState, tally: Tally, active: jax.Array) -> tuple[LoopState, Tally]:
         """One step of the `active` environments, and as many updates."""
         key, noise_key, learning_key = jax.random.split(state.key, 3)
         actor, action = self._actor.act(self._actor.agent.policy_params(state.agent), state.actor, state.observation)
-        action = self._actor.explore(action, noise_key)
+        action = explore(action, cast(OnlineAgentConfig, self._actor.config), noise_key)
+        recording = state.recording.write(state.env, action)
         env = select(active, self._env.step(state.env, action), state.env)
         observation = self._env.observe(env)
         stored = self._actor.scaling.standardise(observation)
@@ -136,10 +121,8 @@ class OnlineLoop:
         def update(turn: jax.Array, carry: tuple[Any, Tally]) -> tuple[Any, Tally]:
             agent, tally = carry
             agent, metrics = learn(self._actor, self._replay, agent, replay, jax.random.fold_in(learning_key, turn))
-            return agent, tally.replace(
-                updates=tally.updates + 1, metrics=jax.tree.map(jnp.add, tally.metrics, metrics)
-            )
+            return agent, tally.with_update(metrics)
 
         agent, tally = jax.lax.fori_loop(0, active.sum(), update, (state.agent, tally))
-        state = LoopState(agent, replay, env, observation, select(active, actor, state.actor), key)
+        state = LoopState(agent, replay, env, observation, select(active, actor, state.actor), recording, key)
         return state, tally.replace(interactions=tally.interactions + active.sum())

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Self
 
 from mjxbigym.budget import Budget
+from mjxbigym.episode import Episode
 from mjxbigym.progress import progress_bar, say
 from mjxbigym.protocol import Outcome
-from mjxbigym.training.online import FinishedEpisode, Tally
+from mjxbigym.training.learning import Tally
 
 
 class Tracker:
     def __init__(self, folder: Path, budget: Budget):
         self._file = (folder / "metrics.jsonl").open("w", encoding="utf-8", buffering=1)
-        self._bar = progress_bar("Training", budget.limit, "step")
+        self._bar = progress_bar("Training", budget.limit, budget.unit.removesuffix("s"))
         self._started = time.monotonic()
         self._sums: Counter[str] = Counter()
         self._updates = 0
@@ -29,7 +30,7 @@ class Tracker:
         self._bar.close()
         self._file.close()
 
-    def record(self, budget: Budget, tally: Tally, finished: Sequence[FinishedEpisode]) -> None:
+    def record(self, budget: Budget, tally: Tally, finished: Sequence[Episode]) -> None:
         """Take in a chunk. Each episode gets a line at once; the losses wait for `write_losses`."""
         self._sums.update({name: float(total) for name, total in tally.metrics.items()})
         self._updates += int(tally.updates)
@@ -40,7 +41,7 @@ class Tracker:
                 budget,
                 seed=episode.seed,
                 success=int(success),
-                length=episode.length,
+                length=len(episode),
                 termination=episode.outcome.name.lower(),
                 overflows=episode.overflows,
             )
@@ -48,7 +49,7 @@ class Tracker:
             self._bar.set_postfix_str(f"{sum(self._recent)} of the last {len(self._recent)} episodes succeeded", False)
             if episode.overflows:
                 say(f"Contacts were dropped on {episode.overflows} steps of an episode. Raise max_contacts.")
-        self._bar.update(int(tally.interactions))
+        self._bar.update(budget.spent - self._bar.n)
 
     def write_losses(self, budget: Budget) -> None:
         """Their means since the previous line."""

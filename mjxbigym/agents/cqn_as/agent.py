@@ -9,24 +9,28 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from mjxbigym.agents.agent import AgentConfig
+from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.critic import Critic
-from mjxbigym.agents.encoder import Encoder
-from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.types import Batch, Metrics, Observation, Params
+from mjxbigym.agents.encoder import Encoder, LayerNorm, check_encoder
+from mjxbigym.errors import check_choice
+from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
 _METRICS = ("loss", "td_loss", "dominance_loss", "margin_loss")
 _TIE = 1e-4  # where the bins' values span less than this, one is taken at random
 
 
 @dataclass
-class CQNASConfig(AgentConfig):
+class CQNASConfig(OnlineAgentConfig):
+    sequence_length: int
+    ensemble_gain: float
+    discount: float
     levels: int
     bins: int
     atoms: int
     value_limit: float
     encoder_channels: list[int]
+    encoder_stride: int
     hidden_width: int
     feature_width: int
     projection: str
@@ -41,14 +45,15 @@ class CQNASConfig(AgentConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("agent.projection", self.projection, losses.PROJECTIONS)
-        for name in ("levels", "hidden_width", "feature_width", "samples_per_pass"):
-            check_count(f"agent.{name}", getattr(self, name))
-        for name in ("bins", "atoms"):
-            check_count(f"agent.{name}", getattr(self, name), least=2)
-        for name in ("learning_rate", "target_rate"):
-            check_within(f"agent.{name}", getattr(self, name), 0, 1)
-        if not 1 <= len(self.encoder_channels) <= 6 or min(self.encoder_channels) < 1:
-            raise UserError(f"agent.encoder_channels takes one to six positive widths, not {self.encoder_channels}.")
+        check_encoder(self.encoder_channels, self.encoder_stride)
+        self._check_counts("sequence_length", "levels", "hidden_width", "feature_width", "samples_per_pass")
+        self._check_counts("bins", "atoms", least=2)
+        self._check_fractions("discount", "learning_rate", "target_rate")
+        self._check_non_negative("value_limit", "td_weight", "cloning_weight", "margin", "weight_decay")
+
+    @property
+    def horizon(self) -> Horizon:
+        return Horizon(planned=self.sequence_length, ensemble_gain=self.ensemble_gain, discount=self.discount)
 
     def build(self, action_size: int) -> "CQNAS":
         return CQNAS(self, action_size)
@@ -63,7 +68,7 @@ class CQNASState(struct.PyTreeNode):
 class CQNAS:
     def __init__(self, config: CQNASConfig, action_size: int):
         self.config = config
-        self.encoder: Any = Encoder(tuple(config.encoder_channels))
+        self.encoder: Any = Encoder(tuple(config.encoder_channels), config.encoder_stride, _normalise_and_activate)
         self.critic: Any = Critic(action_size, config.bins, config.atoms, config.hidden_width, config.feature_width)
         self.optimizer = optax.adamw(config.learning_rate, weight_decay=config.weight_decay)
         self.support = jnp.linspace(-config.value_limit, config.value_limit, config.atoms)
@@ -156,3 +161,7 @@ class CQNAS:
 
     def expected(self, probabilities: jax.Array) -> jax.Array:
         return (probabilities * self.support).sum(-1)
+
+
+def _normalise_and_activate(x: jax.Array, layer: int) -> jax.Array:
+    return jax.nn.silu(LayerNorm(name=f"norm{layer}")(x))

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.sim.physics import Physics
@@ -57,7 +58,7 @@ class Renderer:
         mounts = model.cam_pos[cameras], rotation_matrix(model.cam_quat[cameras]), half_heights
         self._mounts = Camera(*(jnp.asarray(value, jnp.float32) for value in mounts))
 
-    def robot_views(self, physics: Physics, colours: jax.Array) -> jax.Array:
+    def robot_views(self, physics: Physics, colours: jax.Array, wanted: ArrayLike = True) -> jax.Array:
         """The robot's three cameras, uint8 [N, camera, 84, 84, 3]. `colours` is [N, ngeom, 3]."""
         position, axes = physics.xpos[:, self._camera_body], physics.xmat[:, self._camera_body]
         cameras = Camera(
@@ -65,15 +66,21 @@ class Renderer:
             _compose(axes, self._mounts.axes),
             jnp.broadcast_to(self._mounts.half_height, position.shape[:2]),
         )
-        return self.views(physics, colours, cameras, IMAGE_SIZE, IMAGE_SIZE)
+        return self.views(physics, colours, cameras, IMAGE_SIZE, IMAGE_SIZE, wanted)
 
-    def views(self, physics: Physics, colours: jax.Array, cameras: Camera, height: int, width: int) -> jax.Array:
-        """Pictures from `cameras` [N, C], as uint8 [N, C, height, width, 3]."""
+    def views(
+        self, physics: Physics, colours: jax.Array, cameras: Camera, height: int, width: int, wanted: ArrayLike = True
+    ) -> jax.Array:
+        """Pictures from `cameras` [N, C], as uint8 [N, C, height, width, 3]. Worlds not `wanted` [N] stay black."""
         worlds, per_world = cameras.half_height.shape
 
         def draw(job: tuple[jax.Array, Camera]) -> jax.Array:
             n, camera = job
-            return self._draw(physics.xpos[n], physics.xmat[n], colours[n], camera, height, width)
+            return jax.lax.cond(
+                jnp.broadcast_to(wanted, worlds)[n],
+                lambda: self._draw(physics.xpos[n], physics.xmat[n], colours[n], camera, height, width),
+                lambda: jnp.zeros(height * width, jnp.int32),
+            )
 
         jobs = jnp.repeat(jnp.arange(worlds), per_world), jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), cameras)
         # A CPU is fastest on one picture at a time, which stays in its cache; an accelerator on all at once.

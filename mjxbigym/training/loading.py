@@ -1,0 +1,52 @@
+"""Putting recorded episodes into replay, and taking the policy's units from the demonstrations."""
+
+import os
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError
+from mjxbigym.progress import progress_bar, say
+from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.types import Scaling
+
+
+def fit_scaling(env: Env, demos: Sequence[Episode]) -> Scaling:
+    qpos, qvel = np.concatenate([demo.qpos for demo in demos]), np.concatenate([demo.qvel for demo in demos])
+    return Scaling.fit(env.proprioception(jnp.asarray(qpos), jnp.asarray(qvel)), env.action_low, env.action_high)
+
+
+def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: Scaling) -> ReplayState:
+    """Draws their pictures a few at a time, straight into the buffer, so that the host never holds them all."""
+    _check_room(replay)
+    write = jax.jit(replay.write_observations, donate_argnums=0)
+    state, row = replay.init(), 0
+    with progress_bar("Drawing episodes", replay.recorded_rows, "frame") as bar:
+        for episode in episodes:
+            for observation in episode.draw(env, lambda recorded: scaling.standardise(env.observe(recorded))):
+                rows = row + np.arange(len(observation.state))
+                state = write(state, rows, observation)
+                row += len(rows)
+                bar.update(len(rows))
+    return replay.close_recorded(
+        state,
+        [episode.action for episode in episodes],
+        np.array([episode.reward for episode in episodes]),
+        np.array([episode.terminated(env.task.time_limit) for episode in episodes]),
+    )
+
+
+def _check_room(replay: Replay) -> None:
+    device = jax.devices()[0]
+    memory = (device.memory_stats() or {}).get("bytes_limit", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    need = f"Replay takes {replay.bytes / 1e9:.1f} GB on the {device.platform.upper()}"
+    if replay.bytes > memory:
+        raise UserError(
+            f"{need}, which has {memory / 1e9:.1f} GB. Use fewer demonstrations or rollouts, "
+            "or give an online agent a lower agent.replay_capacity."
+        )
+    say(f"{need}.")

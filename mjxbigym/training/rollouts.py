@@ -1,0 +1,71 @@
+"""The episodes that online runs keep, as data for an offline one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError
+from mjxbigym.provenance import digest, fingerprint
+from mjxbigym.runs import RunRecord, find_runs
+
+EPISODES = "episodes"
+
+# Pictures are drawn again, and every engine plays the same scene. All else in a fingerprint must agree.
+_MAY_DIFFER = ("engine", "mujoco", "renderer")
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """The episodes of one online run, successful or not."""
+
+    source: RunRecord
+    episodes: list[Episode]
+
+    def describe(self) -> dict[str, object]:
+        """What the offline run records. It does not depend on where the folder lies."""
+        return {
+            "agent": self.source.config["agent"]["name"],
+            "recipe": self.source.recipe,
+            "seed": self.source.config["seed"],
+            "interactions": self.source.interactions,
+            "episodes": len(self.episodes),
+            "rewarded": sum(episode.reward > 0 for episode in self.episodes),
+            "digest": digest([(episode.seed, episode.qpos[-1].tolist()) for episode in self.episodes]),
+        }
+
+
+def keep_episode(run_folder: Path, number: int, episode: Episode) -> None:
+    episode.save(run_folder / EPISODES / f"{number:06}.npz")
+
+
+def find_rollouts(root: Path, env: Env) -> list[Rollouts]:
+    """Those of every online run of this task at or below `root`."""
+    if not root.is_dir():
+        raise UserError(f"rollouts={root} is not a folder. Point it at an online run, or at a folder of them.")
+    records = {folder: RunRecord.read(folder) for folder in find_runs(root, "rollouts")}
+    found = [
+        _load(folder, record, env)
+        for folder, record in records.items()
+        if record.config["task"] == env.task.name and record.budget_unit == "interactions"
+    ]
+    if not found:
+        raise UserError(f"{root} has no online run of {env.task.name}. Train one, or point rollouts= elsewhere.")
+    distinct = {digest(rollouts.describe()): rollouts for rollouts in found}  # a copy of a run is not more data
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def _load(folder: Path, record: RunRecord, env: Env) -> Rollouts:
+    if record.status != "finished":
+        raise UserError(f"{folder} is not finished. Wait for it, or point rollouts= at a folder without it.")
+    for key, ours in fingerprint(env).items():
+        if key not in _MAY_DIFFER and (theirs := record.fingerprint.get(key)) != ours:
+            raise UserError(
+                f"{folder} was played with {key}={theirs}, but this run has {key}={ours}. "
+                "Use the same settings, or other rollouts."
+            )
+    remedy = "Copy the run again from where it was made, or train it again."
+    episodes = [Episode.load(path, remedy) for path in sorted((folder / EPISODES).glob("[0-9]*.npz"))]
+    if (steps := sum(map(len, episodes))) != record.interactions:
+        raise UserError(f"{folder} holds episodes for {steps} of its {record.interactions} interactions. {remedy}")
+    return Rollouts(record, episodes)

@@ -1,0 +1,48 @@
+"""Agents too simple to take any time. They are defined outside the package, as a user's own would be."""
+
+import dataclasses
+
+import jax.numpy as jnp
+
+from mjxbigym import actions
+from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
+from mjxbigym.types import Horizon
+
+
+@dataclasses.dataclass
+class Counting(AgentConfig):
+    """Stands still, and counts its updates. Its loss turns to NaN after `diverges_after` of them."""
+
+    diverges_after: int
+
+    @property
+    def horizon(self):
+        return Horizon(planned=3)
+
+    def build(self, action_size):
+        return self
+
+    def init(self, observation, key):
+        return {"updates": jnp.zeros(())}
+
+    def update(self, state, batch, key):
+        loss = jnp.where(state["updates"] < self.diverges_after, batch.next_observation.state.mean(), jnp.nan)
+        metrics = {"loss": loss, "brightness": batch.observation.rgb.mean(), "failures": (~batch.demo).mean()}
+        return {"updates": state["updates"] + 1}, metrics
+
+    def policy_params(self, state):
+        return state
+
+    def plan(self, params, observation, keys):
+        standing = actions.normalize(actions.standing_action(20), *actions.action_ranges(False))
+        return jnp.broadcast_to(standing, (len(keys), 3, 20))
+
+
+@dataclasses.dataclass
+class OnlineCounting(Counting, OnlineAgentConfig):
+    pass
+
+
+def counting(train_config, schema=OnlineCounting, diverges_after=10**6):
+    values = vars(train_config(batch_size=2, demo_batch_size=1).agent) | {"diverges_after": diverges_after}
+    return schema(**{field.name: values[field.name] for field in dataclasses.fields(schema)})

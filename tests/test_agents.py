@@ -1,0 +1,117 @@
+"""What holds for every agent that has a file in `conf/agent`: it keeps the contract, and it learns from pixels."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mjxbigym.agents.actor import Actor
+from mjxbigym.agents.encoder import Encoder
+from mjxbigym.budget import Budget
+from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.cli.front_door import CONF
+from mjxbigym.replay import Replay
+from mjxbigym.training.offline import OfflineLoop
+from mjxbigym.types import Observation, Scaling
+
+AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))
+
+# A cart must go out to a lamp on its left or right, and stop there. Only the second camera shows which side it is.
+STEPS, SPEED, NEAR = 12, 0.25, 0.25
+
+
+def observe(position, side, rng):
+    rgb = rng.integers(100, size=(len(side), 3, 84, 84, 3), dtype=np.uint8)
+    for picture, column in zip(rgb, np.where(side < 0, 8, 52), strict=True):
+        picture[1, 30:54, column : column + 24] = 255
+    return Observation(rgb, np.float32(np.tile(abs(position)[:, None], 5)))  # a distance, with no sign
+
+
+def drive(policy, side, rng):
+    """Observations [STEPS + 1], actions [STEPS, N, 2] and the successes. The second action moves nothing."""
+    position, taken = np.zeros(len(side)), []
+    seen = [observe(position, side, rng)]
+    for _ in range(STEPS):
+        taken.append(np.array(policy(seen[-1], position)))
+        position = position + SPEED * taken[-1][:, 0]
+        seen.append(observe(position, side, rng))
+    return seen, np.stack(taken), abs(position - side) < NEAR
+
+
+def demonstrations(rng, count=16):
+    side = np.resize([-1, 1], count)
+
+    def demonstrator(_, position):
+        return np.stack([np.clip(3 * (side - position), -0.6, 0.6) + rng.normal(0, 0.03, count), 0.3 * side], axis=1)
+
+    seen, taken, successes = drive(demonstrator, side, rng)
+    assert successes.all()
+    rows = jax.tree.map(lambda *steps: np.concatenate(np.stack(steps, axis=1)), *seen)
+    replay = Replay(5, 2, len(rows.state))
+    stored = replay.write_observations(replay.init(), np.arange(replay.rows), rows)
+    return replay, replay.close_recorded(stored, list(taken.swapaxes(0, 1)), reward=1.0, terminated=True)
+
+
+def play(act, actor, params):
+    """The actions and the share of successes, on pictures that training has not seen."""
+    carry = actor.init(jnp.arange(20, dtype=jnp.uint32))
+
+    def policy(seen, _):
+        nonlocal carry
+        carry, action = act(params, carry, seen)
+        return action
+
+    _, taken, successes = drive(policy, np.resize([-1, 1], 20), np.random.default_rng(1))
+    return taken, successes.mean()
+
+
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in AGENTS])
+def trained(request, train_config):
+    config = train_config(f"agent={request.param}", "preset=quick", batch_size=8).agent
+    actor = Actor(config.build(2), config, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
+    loop, act = OfflineLoop(actor, *demonstrations(np.random.default_rng(0)), seed=0), jax.jit(actor.act)
+    before = play(act, actor, actor.agent.policy_params(loop.agent_state))
+    tally, _ = loop.advance(400)
+    params = actor.agent.policy_params(loop.agent_state)
+    return actor, params, tally, before, play(act, actor, params)
+
+
+def test_it_learns_a_task_that_needs_the_cameras(trained):
+    """R2. A policy that ignored them could succeed in only half of the episodes."""
+    *_, (_, before), (_, after) = trained
+    assert before <= 0.5
+    assert after >= 0.9
+
+
+def test_it_updates_acts_and_acts_the_same_once_saved_and_loaded(trained, tmp_path):
+    actor, params, tally, (untrained, _), (taken, _) = trained
+    assert tally.updates == 400
+    assert tally.metrics
+    assert all(np.shape(total) == () and np.isfinite(total) for total in tally.metrics.values())
+    assert taken.shape == (STEPS, 20, 2)
+    assert abs(np.stack([untrained, taken])).max() <= 1
+
+    with Checkpoints(tmp_path, writable=True) as checkpoints:
+        checkpoints.save(Budget(400, actor.config.budget_unit, 400, 400), params, actor.scaling)
+    with Checkpoints(tmp_path) as checkpoints:
+        params, scaling = checkpoints.load(400)
+    loaded = Actor(actor.config.build(2), actor.config, scaling)
+    assert_array_equal(play(jax.jit(loaded.act), loaded, params)[0], taken)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_the_quick_preset_yields_to_the_command_line(train_config, agent):
+    paper, quick = (train_config(f"agent={agent}", f"preset={preset}") for preset in ("paper", "quick"))
+    assert quick.fresh_budget.limit < paper.fresh_budget.limit == 101_000
+    assert quick.agent.batch_size < paper.agent.batch_size == 256
+    mixed = train_config(f"agent={agent}", "preset=quick", "agent.batch_size=256")
+    assert (mixed.agent.batch_size, mixed.agent.learning_rate) == (256, quick.agent.learning_rate)
+
+
+@pytest.mark.parametrize("stride", [2, 4])
+def test_the_encoder_is_the_same_on_an_accelerators_path(monkeypatch, stride):
+    rgb = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84, 6), dtype=np.uint8)
+    on_cpu, params = jax.jit(Encoder((4, 5, 6, 7), stride).init_with_output)(jax.random.key(0), rgb)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *operands, cpu, default: default(*operands))
+    assert_allclose(jax.jit(Encoder((4, 5, 6, 7), stride).apply)(params, rgb), on_cpu, atol=1e-4)
