@@ -51,7 +51,7 @@ def _play_batch(env: Env, policy: Policy, seeds: Sequence[int]) -> Iterator[Epis
         state = env.step(state, action)
         states.append(_recorded(state))
         taken.append(np.clip(np.asarray(action, np.float32), -1, 1))
-        for slot in np.flatnonzero(running & np.asarray(state.done)):
+        for slot in np.flatnonzero(running & np.asarray(state.done)).tolist():
             running[slot] = False
             qpos, qvel, lit = (np.stack([rows[slot] for rows in field]) for field in zip(*states, strict=True))
             own = np.stack([rows[slot] for rows in taken])

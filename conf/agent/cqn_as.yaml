@@ -34,15 +34,22 @@ samples_per_pass: 128  # bounds an update's memory; the gradient is still that o
 presets:
   quick:
     budget:
-      interactions: 2000
+      interactions: 2500
     agent:
       frame_stack: 1
-      sequence_length: 8
-      batch_size: 8
-      demo_batch_size: 16
-      atoms: 11
-      encoder_channels: [8, 16, 16]
+      sequence_length: 16
+      batch_size: 2
+      demo_batch_size: 14
+      atoms: 5
+      encoder_channels: [4, 8, 8]
       encoder_stride: 4
       hidden_width: 64
       feature_width: 32
       learning_rate: 1.0e-3
+      target_rate: 0.01
+    tasks:
+      dishwasher_close:  # its episodes are four times as long as the drawer's
+        budget:
+          interactions: 12000
+        demos:
+          count: 40

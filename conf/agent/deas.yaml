@@ -29,16 +29,21 @@ presets:
   quick:
     budget:
       updates: 4000
-    demos:
-      count: 60
     agent:
       frame_stack: 1
       batch_size: 32
+      shift_pad: 4
       encoder_channels: [8, 16, 16]
       encoder_stride: 4
       feature_width: 32
       critic_width: 64
       value_width: 32
       actor_width: 256
-      actor_weight: 100.0
-      learning_rate: 1.0e-3
+      actor_weight: 1000.0
+      learning_rate: 5.0e-4
+    tasks:
+      reach_target_multi_modal:  # the sphere must be located to within 5 cm
+        budget:
+          updates: 10000
+        demos:
+          count: 200

@@ -37,4 +37,4 @@ presets:
       encoder_stride: 4
       hidden_width: 256
       feature_width: 32
-      learning_rate: 5.0e-4
+      learning_rate: 3.0e-4

@@ -58,12 +58,14 @@ def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None
 def compose(config_name: str, overrides: Sequence[str]) -> DictConfig:
     """The settings of a job that has an agent, whose file lists what each of its `presets` changes.
 
-    The chosen one is handed to Hydra as a config of its own, so that it yields to whatever the user sets.
+    A preset may change more for some `tasks`. The result is handed to Hydra as a config of its own, so that it yields to whatever the user sets.
     """
     plain = hydra.compose(config_name, [*overrides], return_hydra_config=True)
     if changes := plain.agent.get("presets", {}).get(plain.hydra.runtime.choices.preset):
         name = "{agent}_{preset}".format_map(plain.hydra.runtime.choices)
-        ConfigStore.instance().store(name, OmegaConf.to_container(changes), "agent_preset", package="_global_")
+        for_task = changes.get("tasks", {}).get(OmegaConf.select(plain, "task"), {})
+        merged = OmegaConf.merge({key: changes[key] for key in changes if key != "tasks"}, for_task)
+        ConfigStore.instance().store(name, OmegaConf.to_container(merged), "agent_preset", package="_global_")
     settings = hydra.compose(config_name, [*overrides])
     with open_dict(settings.agent):
         settings.agent.pop("presets", None)

@@ -71,7 +71,7 @@ class OnlineLoop:
 
     def _episodes(self, mask: np.ndarray) -> list[Episode]:
         recording, env = self.state.recording, self.state.env
-        return [recording.episode(env, slot, int(self._seeds[slot])) for slot in np.flatnonzero(mask)]
+        return [recording.episode(env, slot, int(self._seeds[slot])) for slot in np.flatnonzero(mask).tolist()]
 
     def _take_starts(self, mask: np.ndarray) -> EnvState:
         """A batch whose rows in `mask` are fresh episodes. Their seeds are noted."""

@@ -12,7 +12,7 @@ from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.env import Env, EnvState
 from mjxbigym.errors import UserError
 
-REVISION = 1  # part of the cache key and of every run's record; raise it when a script's behaviour changes
+REVISION = 2  # part of the cache key and of every run's record; raise it when a script's behaviour changes
 
 SCRIPTS: dict[str, Callable[[Operator], Script]] = {
     "reach_target_single": partial(reach.reach, targets={"left": "red/sphere"}),

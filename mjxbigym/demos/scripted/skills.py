@@ -14,6 +14,8 @@ from mjxbigym.sim.shapes import Vector
 Place = Vector | Callable[[], np.ndarray]  # a point in the world, or a function that tracks one
 
 _SLOWEST, _FASTEST = 0.1, 0.3  # m/s; the controller barely advances below the first
+_TOP_VELOCITY = np.array([0.35, 0.25, 0.5])
+_LAPSE_STEPS, _VEER = 20, (0.15, 0.2, 0.4)
 
 
 def together(*scripts: Script) -> Script:
@@ -30,6 +32,11 @@ def until(operator: Operator, finished: Callable[[], bool], *scripts: Script) ->
 
 def wait(seconds: float) -> Script:
     yield from itertools.repeat(None, round(seconds * CONTROL_HZ))
+
+
+def wait_for(condition: Callable[[], bool]) -> Script:
+    while not condition():
+        yield
 
 
 def pointing(yaw: float = 0, dip: float = 0, roll: float = 0) -> np.ndarray:
@@ -50,6 +57,37 @@ def walk_to(operator: Operator, spot: Vector, yaw: float = 0, speed: float = _FA
         operator.velocity = np.r_[offset / distance * wanted, 2 * turn]
         yield
     operator.velocity = np.zeros(3)
+
+
+def follow_lane(operator: Operator, lane: float, yaw: float, speed: Callable[[float], float]) -> Script:
+    """Walk along y = `lane`, facing `yaw`, for as long as the script is run. `speed` is along +x, at each x."""
+    while True:
+        x, y, heading = operator.stance()
+        velocity = pointing(heading)[:2, :2].T @ np.clip((speed(x) * operator.pace, 4 * (lane - y)), -0.35, 0.35)
+        operator.velocity = np.r_[velocity, 3 * math.remainder(yaw - heading, math.tau)]
+        yield
+
+
+def unsteadily(operator: Operator, walk: Script) -> Script:
+    """Veer off now and then, as a person at a joystick does. A learner sees how to recover only if this happens."""
+    for step, _ in enumerate(walk):
+        if step % _LAPSE_STEPS == 0:
+            veer = operator.vary(*_VEER) * (operator.vary(1) > 0.3)
+        operator.velocity = np.clip(operator.velocity, -_TOP_VELOCITY, _TOP_VELOCITY) + veer
+        yield
+
+
+def pose_hand(operator: Operator, side: str, offset: Vector, orientation: np.ndarray, seconds: float) -> Script:
+    """Bring a hand to a pose in the torso's frame. The arm then keeps still, and the hand moves with the body."""
+    (origin, axes), (position, turned) = operator.body("torso_link"), operator.hand(side)
+    start, start_orientation = axes.T @ (position - origin), axes.T @ turned
+    turn = Rotation.from_matrix(orientation @ start_orientation.T).as_rotvec()
+    for share in _ease(seconds / operator.pace):
+        origin, axes = operator.body("torso_link")
+        turned = Rotation.from_rotvec(share * turn).as_matrix() @ start_orientation
+        operator.aims[side] = origin + axes @ (start + share * (offset - start)), axes @ turned
+        yield
+    del operator.aims[side]
 
 
 def move_hand(operator: Operator, side: str, place: Place, orientation: np.ndarray, speed: float = 0.3) -> Script:
