@@ -58,7 +58,8 @@ def run_command(config_name: str, command: Callable[[DictConfig], None]) -> None
 def compose(config_name: str, overrides: Sequence[str]) -> DictConfig:
     """The settings of a job that has an agent, whose file lists what each of its `presets` changes.
 
-    A preset may change more for some `tasks`. The result is handed to Hydra as a config of its own, so that it yields to whatever the user sets.
+    A preset may change more for some `tasks`. The result is handed to Hydra as a config of its own, so that it
+    yields to whatever the user sets.
     """
     plain = hydra.compose(config_name, [*overrides], return_hydra_config=True)
     if changes := plain.agent.get("presets", {}).get(plain.hydra.runtime.choices.preset):
