@@ -26,6 +26,8 @@ PAD = Surface(
 )
 PINCH_POINT = (0.148, 0.0, 0.0)  # in the wrist-yaw frame
 CAMERA_FOVY = 60  # degrees
+# m. Upstream's pads lie on the fingers' inner faces, which close to 5.8 mm. Flush pads could not grip a plate's rim.
+_PAD_RELIEF = 0.0025
 
 
 def build_robot() -> mujoco.MjSpec:
@@ -100,7 +102,7 @@ def _add_hand(spec: mujoco.MjSpec, side: str) -> None:
         # The finger tapers from 16 mm to 4 mm: a thick root, then the pad alone at the tip.
         finger = spec.body(f"{side}_dex1_finger_link_{number}")
         add_box(finger, SKIN, None, (0.078, 0.122), (out * 0.024, out * 0.037), about(0, 0.0135))
-        add_box(finger, PAD, None, (0.0775, 0.1433), (out * 0.0229, out * 0.0279), about(0, 0.013))
+        add_box(finger, PAD, None, (0.0775, 0.1433), (out * (0.0229 - _PAD_RELIEF), out * 0.0279), about(0, 0.013))
 
 
 def _exclude_rounded_ends(spec: mujoco.MjSpec) -> None:
