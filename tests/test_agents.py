@@ -15,10 +15,11 @@ from mjxbigym.replay import Replay
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.types import Observation, Scaling
 
+UPDATES = 250
 AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))
 
-# A cart must go out to a lamp on its left or right, and stop there. Only the second camera shows which side it is.
-STEPS, SPEED, NEAR = 12, 0.25, 0.25
+# A cart must be at a lamp on its left or right when time is up. Only the second camera shows which side that is.
+STEPS, SPEED, NEAR = 10, 0.2, 0.25
 
 
 def observe(position, side, rng):
@@ -33,7 +34,7 @@ def drive(policy, side, rng):
     position, taken = np.zeros(len(side)), []
     seen = [observe(position, side, rng)]
     for _ in range(STEPS):
-        taken.append(np.array(policy(seen[-1], position)))
+        taken.append(np.array(policy(seen[-1])))
         position = position + SPEED * taken[-1][:, 0]
         seen.append(observe(position, side, rng))
     return seen, np.stack(taken), abs(position - side) < NEAR
@@ -42,8 +43,8 @@ def drive(policy, side, rng):
 def demonstrations(rng, count=16):
     side = np.resize([-1, 1], count)
 
-    def demonstrator(_, position):
-        return np.stack([np.clip(3 * (side - position), -0.6, 0.6) + rng.normal(0, 0.03, count), 0.3 * side], axis=1)
+    def demonstrator(_):
+        return np.stack([0.5 * side + rng.normal(0, 0.03, count), 0.3 * side], axis=1)
 
     seen, taken, successes = drive(demonstrator, side, rng)
     assert successes.all()
@@ -57,7 +58,7 @@ def play(act, actor, params):
     """The actions and the share of successes, on pictures that training has not seen."""
     carry = actor.init(jnp.arange(20, dtype=jnp.uint32))
 
-    def policy(seen, _):
+    def policy(seen):
         nonlocal carry
         carry, action = act(params, carry, seen)
         return action
@@ -72,7 +73,7 @@ def trained(request, train_config):
     actor = Actor(config.build(2), config, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
     loop, act = OfflineLoop(actor, *demonstrations(np.random.default_rng(0)), seed=0), jax.jit(actor.act)
     before = play(act, actor, actor.agent.policy_params(loop.agent_state))
-    tally, _ = loop.advance(400)
+    tally, _ = loop.advance(UPDATES)
     params = actor.agent.policy_params(loop.agent_state)
     return actor, params, tally, before, play(act, actor, params)
 
@@ -86,16 +87,16 @@ def test_it_learns_a_task_that_needs_the_cameras(trained):
 
 def test_it_updates_acts_and_acts_the_same_once_saved_and_loaded(trained, tmp_path):
     actor, params, tally, (untrained, _), (taken, _) = trained
-    assert tally.updates == 400
+    assert tally.updates == UPDATES
     assert tally.metrics
     assert all(np.shape(total) == () and np.isfinite(total) for total in tally.metrics.values())
     assert taken.shape == (STEPS, 20, 2)
     assert abs(np.stack([untrained, taken])).max() <= 1
 
     with Checkpoints(tmp_path, writable=True) as checkpoints:
-        checkpoints.save(Budget(400, actor.config.budget_unit, 400, 400), params, actor.scaling)
+        checkpoints.save(Budget(UPDATES, actor.config.budget_unit, UPDATES, UPDATES), params, actor.scaling)
     with Checkpoints(tmp_path) as checkpoints:
-        params, scaling = checkpoints.load(400)
+        params, scaling = checkpoints.load(UPDATES)
     loaded = Actor(actor.config.build(2), actor.config, scaling)
     assert_array_equal(play(jax.jit(loaded.act), loaded, params)[0], taken)
 

@@ -92,6 +92,7 @@ class OnlineLoop:
             env=env,
             observation=observation,
             actor=select(mask, self._actor.init(seeds), state.actor),
+            recording=state.recording.with_state(env),
         )
 
     def _chunk(self, state: LoopState, granted: jax.Array) -> tuple[LoopState, Tally]:
@@ -109,8 +110,8 @@ class OnlineLoop:
         key, noise_key, learning_key = jax.random.split(state.key, 3)
         actor, action = self._actor.act(self._actor.agent.policy_params(state.agent), state.actor, state.observation)
         action = explore(action, cast(OnlineAgentConfig, self._actor.config), noise_key)
-        recording = state.recording.write(state.env, action)
         env = select(active, self._env.step(state.env, action), state.env)
+        recording = state.recording.with_action(state.env, action).with_state(env)
         observation = self._env.observe(env)
         stored = self._actor.scaling.standardise(observation)
         replay = self._replay.add(

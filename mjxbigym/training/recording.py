@@ -22,17 +22,22 @@ class Recording(struct.PyTreeNode):
     @classmethod
     def empty(cls, state: EnvState, action_size: int, most_steps: int) -> Self:
         row = state.qpos, state.physics.qvel, state.lit, np.zeros((len(state.qpos), action_size), np.float32)
-        return cls(*(jnp.zeros((len(field), most_steps, field.shape[1]), field.dtype) for field in row))
+        return cls(*(jnp.zeros((len(field), most_steps + 1, field.shape[1]), field.dtype) for field in row))
 
-    def write(self, state: EnvState, action: jax.Array) -> "Recording":
+    def with_state(self, state: EnvState) -> Self:
+        latest = {"qpos": state.qpos, "qvel": state.physics.qvel, "lit": state.lit}
+        return self.replace(**{name: getattr(self, name).at[_row(state)].set(row) for name, row in latest.items()})
+
+    def with_action(self, state: EnvState, action: jax.Array) -> Self:
         """If an environment then takes no step, its row is simply written again."""
-        rows = jnp.arange(len(action)), state.steps
-        latest = Recording(state.qpos, state.physics.qvel, state.lit, action)
-        return jax.tree.map(lambda field, row: field.at[rows].set(row), self, latest)
+        return self.replace(action=self.action.at[_row(state)].set(action))
 
     def episode(self, state: EnvState, slot: int, seed: int) -> Episode:
         """The one that has led this slot to `state`."""
-        steps, final = np.array(state.steps)[slot], (state.qpos, state.physics.qvel, state.lit)
-        *before, action = (np.array(field[slot])[:steps] for field in (self.qpos, self.qvel, self.lit, self.action))
-        qpos, qvel, lit = (np.vstack([rows, np.array(last)[slot]]) for rows, last in zip(before, final, strict=True))
-        return Episode.ending_in(state, slot, seed, qpos=qpos, qvel=qvel, lit=lit, action=action)
+        rows = np.array(state.steps)[slot] + 1
+        qpos, qvel, lit, action = (np.array(f[slot])[:rows] for f in (self.qpos, self.qvel, self.lit, self.action))
+        return Episode.ending_in(state, slot, seed, qpos=qpos, qvel=qvel, lit=lit, action=action[:-1])
+
+
+def _row(state: EnvState) -> tuple[jax.Array, jax.Array]:
+    return jnp.arange(len(state.steps)), state.steps
