@@ -32,7 +32,7 @@ class BenchConfig:
     num_envs: int
     physics: str
     wbc: str
-    max_contacts: int
+    max_contacts: int | None
     seconds: float
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from mjxbigym import actions
 from mjxbigym.errors import UserError, check_count
 from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS, Outcome
 from mjxbigym.sim import joints
-from mjxbigym.sim.engines import MAX_CONTACTS, choose_engine, make_engine
+from mjxbigym.sim.engines import choose_engine, make_engine
 from mjxbigym.sim.pelvis import has_fallen
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import Renderer
@@ -95,13 +95,14 @@ class Env:
         engine: str,
         wbc: Controller,
         physics: str,
-        max_contacts: int,
+        max_contacts: int | None,
         blank_cameras: bool = False,
     ):
         check_count("num_envs", num_envs)
+        max_contacts = task.max_contacts if max_contacts is None else max_contacts
         check_count("max_contacts", max_contacts)
         self.task, self.num_envs, self.wbc, self.physics, self.max_contacts = task, num_envs, wbc, physics, max_contacts
-        self.model = build_scene(task.props, physics)
+        self.model = build_scene(task.props, physics, task.touches)
         self.engine_name, self.engine_reason = choose_engine(engine, physics)
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
         self.renderer, self.blank_cameras = Renderer(self.model), blank_cameras
@@ -111,8 +112,9 @@ class Env:
         self._observed = np.r_[joints.WAIST[: 3 * task.torso_pitch], joints.ARMS_AND_FINGERS, joints.PELVIS_POSE]
         self.state_size = 2 * len(self._observed) + len(joints.SIDES) + len(joints.PELVIS_POSE)
 
-        self._goal_met = jax.vmap(task.goal(self.model))
-        self._lamps = [(self.model.geom(lamp.geom).id, jax.vmap(lamp.goal(self.model))) for lamp in task.lamps]
+        self._goal_met = jax.vmap(task.goal.bind(self.model))
+        self._failed = jax.vmap((lambda _: False) if task.failure is None else task.failure.bind(self.model))
+        self._lamps = [(self.model.geom(lamp.geom).id, jax.vmap(lamp.goal.bind(self.model))) for lamp in task.lamps]
         pinned = [self.model.joint(name) for name in task.pinned]
         self._pinned_qpos = np.array([joint.qposadr[0] for joint in pinned], int)
         self._pinned_qvel = np.array([joint.dofadr[0] for joint in pinned], int)
@@ -198,6 +200,8 @@ class Env:
         qpos[joints.PELVIS_POSE], qpos[joints.LOWER_BODY] = (x, y, STANDING_HEIGHT, yaw), STANCE
         for name, value in layout.joints.items():
             qpos[model.joint(name).qposadr] = value
+        for name, (position, orientation) in layout.poses.items():
+            qpos[model.joint(name).qposadr + np.arange(7)] = *position, *orientation.as_quat(scalar_first=True)
         for name, position in layout.positions.items():
             mocap_pos[model.body(name).mocapid] = position
         return qpos, mocap_pos
@@ -228,7 +232,7 @@ class Env:
             physics=physics, controller=controller, finger_targets=fingers, lit=lit, overflows=overflows
         )
         # Even if the fault was already in the state given, nothing that is not finite may be observed.
-        finite = jax.tree.map(lambda field: jnp.where(jnp.isfinite(field), field, 0), state.physics)
+        finite = jax.tree.map(lambda field: jnp.nan_to_num(field, posinf=0, neginf=0), state.physics)
         stopped = state.replace(physics=finite, unstable=state.unstable | ~state.done)
         return select(active & ~faults.unstable, moved, stopped)
 
@@ -243,7 +247,7 @@ class Env:
         held = jnp.where(self._goal_met(state.physics) & ~state.unstable, state.held + 1, 0)
         rewarded = held >= HOLD_STEPS
         strayed = jnp.linalg.norm(state.qpos[:, joints.PELVIS_POSITION], axis=1) > _ROAMING_LIMIT
-        terminated = rewarded | strayed | state.unstable
+        terminated = rewarded | self._failed(state.physics) | strayed | state.unstable
         judged = state.replace(
             steps=state.steps + 1,
             held=held,
@@ -256,13 +260,14 @@ class Env:
 
 
 def make(
-    task: str,
+    task: str | Task,
     num_envs: int = 1,
     engine: str = "auto",
     wbc: str = "auto",
     physics: str = "fast",
-    max_contacts: int = MAX_CONTACTS,
+    max_contacts: int | None = None,
     blank_cameras: bool = False,
 ) -> Env:
-    """Build a batch of environments for one of `TASKS`. See `docs/environment.md` for the choices."""
-    return Env(get_task(task), num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras)
+    """Build a batch of environments for one of `TASKS`, or your own. See `docs/environment.md`."""
+    task = task if isinstance(task, Task) else get_task(task)
+    return Env(task, num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras)

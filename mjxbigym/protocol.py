@@ -9,7 +9,7 @@ HOLD_STEPS = 50  # the goal must hold for one second without a break
 CAMERAS = ("head", "right_wrist", "left_wrist")
 IMAGE_SIZE = 84
 
-BUDGET = 101_000  # interactions of an online run
+DEMONSTRATIONS = 60  # of each task
 CHECKPOINT_INTERVAL = 5_000
 SCORED_CHECKPOINTS = 5  # a run's score is the mean over its last five checkpoints
 

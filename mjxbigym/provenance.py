@@ -20,6 +20,7 @@ def fingerprint(env: Env) -> dict[str, Any]:
     """Results are comparable when their fingerprints are equal."""
     return {
         "task": env.task.name,
+        **({"task_file": env.task.source} if env.task.source else {}),
         "scene": scene_digest(env.model),
         "physics": env.physics,
         "engine": env.engine_name,

@@ -23,6 +23,7 @@ from mjxbigym.agents.cqn_as import CQNASConfig
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.cli import main as cli
+from mjxbigym.episode import Episode
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.runs import RunRecord
 from mjxbigym.sim.engines.native import NativeEngine
@@ -298,6 +299,56 @@ def test_replay_that_cannot_fit_is_refused_before_it_is_allocated(run):
     assert "Use fewer demonstrations or rollouts" in run("train", *TINY, *huge)
 
 
+def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, own_agent, tmp_path):
+    code = (ROOT / "docs" / "own-tasks.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "push_cube.py").write_text(code)
+    settings = [*own_agent, "task=push_cube.py"]
+    assert run("train", *settings) == ""
+    assert RunRecord.read(next(tmp_path.glob("runs/counting/push_cube/*/seed_1"))).demos["seeds"] == [1, 2]
+    assert "give its file: task=mine.py" in run("evaluate")
+
+    (tmp_path / "push_cube.py").write_text(code.replace("time_limit=600", "time_limit=5"))
+    assert "another version of the task's file" in run("train", *settings)
+    assert "scored with task_file=" in " ".join(
+        run("evaluate", "task=push_cube.py", "episodes=1", "video=false").split()
+    )
+
+
+def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeypatch):
+    """D1."""
+    monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
+
+    def demos(*settings):
+        return run("demos", "task=reach_target_dual", "wbc=builtin", *settings).splitlines()[-1].split()[2:]
+
+    assert demos("action=list") == ["0", "0"]
+    assert demos("count=2")[:2] == ["2", "0"]
+    first, second = sorted(tmp_path.glob("cache/demos/*/*/*.npz"))
+    made, _ = first.stat().st_mtime_ns, second.unlink()
+    episode = Episode.load(first)
+    assert demos("action=verify", "count=2")[:4] == ["native", "2", "of", "2"]
+    assert first.stat().st_mtime_ns == made
+
+    dataclasses.replace(episode, action=np.tile(episode.action[0], (len(episode), 1))).save(first)
+    _, succeeded, _, _, drift, _, failed_seed = demos("action=verify", "count=2")
+    assert (succeeded, float(drift) > 50, failed_seed) == ("1", True, "1")
+    with imageio.get_reader(tmp_path / demos("action=show")[0]) as video:
+        assert video.count_frames() == len(episode) // 2 + 1
+
+
+def test_demos_of_all_tasks_are_handled_by_several_processes(tmp_path):
+    listed = shell(
+        "-c",
+        "from mjxbigym.cli.main import main; main()",
+        "demos",
+        "action=list",
+        "jobs=2",
+        "wbc=builtin",
+        cwd=tmp_path,
+    )
+    assert [line.split()[0] for line in listed.stdout.splitlines()[2:]] == list(mjxbigym.TASKS), listed.stderr
+
+
 def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path):
     settings = ["task=reach_target_multi_modal", "wbc=builtin", "episodes=2", "seed_base=1000", "video=false"]
     assert "100.0" in run("evaluate", "policy=scripted", *settings)
@@ -362,6 +413,9 @@ def test_bench_times_steps_cameras_and_updates(run):
         ("evaluate policy=scriptd", "Did you mean 'scripted'?"),
         ("evaluate episodes=0", "episodes must be from 1"),
         ("bench engines=[fast]", "Unknown engine 'fast'"),
+        ("demos action=replay", "Choose one of: make, list, verify, show."),
+        ("demos task=move_plate engine=mjx_jax", "engine= is for action=verify"),
+        ("demos task=missing.py", "There is no file missing.py"),
         ("trian", "Did you mean 'train'?"),
     ],
 )

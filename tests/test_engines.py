@@ -18,6 +18,7 @@ from mjxbigym.rollout import play
 from mjxbigym.sim.engines import make_engine
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.robot import build_robot
+from mjxbigym.tasks.goals import held
 
 # The tests of one engine run in one process, where they share its compilation.
 MJX = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("mjx_jax", "mjx_warp")]
@@ -104,7 +105,7 @@ def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(groot_fol
     jax.tree.map(lambda a, b: assert_array_equal(a[1], b[1]), after, clean)
 
 
-@pytest.mark.parametrize("engine", MJX)
+@pytest.mark.parametrize("engine", [pytest.param("mjx_jax", marks=pytest.mark.slow), MJX[1]])
 def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     """S2. Standing takes eight contacts."""
     start = mjxbigym.make("reach_target_single", 1, "native", "builtin").reset([0])
@@ -120,7 +121,7 @@ def test_an_error_inside_c_mujoco_is_a_fault_and_not_a_crash():
     spec.memory = 40_000  # too little for the solver once the feet touch the floor
     model = spec.compile()
     physics = Physics.unplaced(model, jnp.zeros((1, 39)).at[:, 2].set(0.74), jnp.zeros((1, 39)), jnp.zeros((1, 0, 3)))
-    _, faults = make_engine("native", model).step(physics, jnp.zeros((1, 33)), jnp.ones(1, bool))
+    _, faults = make_engine("native", model, 48).step(physics, jnp.zeros((1, 33)), jnp.ones(1, bool))
     assert faults.unstable[0]
 
 
@@ -132,9 +133,35 @@ def test_reference_physics_needs_the_native_engine(engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", MJX)
-@pytest.mark.parametrize("task", ["drawer_top_open", "dishwasher_close"])
+@pytest.mark.parametrize("task", ["drawer_top_open", "move_plate", "flip_cup", "wall_cupboard_close"])
 def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
     """S2."""
     env = mjxbigym.make(task, 1, engine, "builtin")
     (episode,) = play(env, ScriptedPolicy(env), [1])
     assert (episode.outcome, episode.overflows) == (Outcome.SUCCESS, 0)
+
+
+@pytest.mark.parametrize(
+    "engine", ["native", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mjx_jax", "mjx_warp"))]
+)
+def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine):
+    """S1. The demonstrator lifts it on the native engine, and the arms then keep still."""
+    native, env = (mjxbigym.make("move_plate", 1, name, "builtin") for name in ("native", engine))
+    policy, state = ScriptedPolicy(native), native.reset([2])
+    carry, plate, wrist = policy.init([2]), env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id
+    while state.physics.xpos[0, plate, 2] < 0.915:
+        carry, action = policy.act(carry, state)
+        state = native.step(state, action)
+        assert not state.done.any()
+
+    def in_hand(physics):
+        return physics.xmat[0, wrist].T @ (physics.xpos[0, plate] - physics.xpos[0, wrist])
+
+    start, slips, backwards = state.physics, [], action.at[0, :2].set(jnp.array([-1, 0]))
+    while np.linalg.norm(state.qpos[0, :2] - start.qpos[0, :2]) < 2:
+        state = env.step(state, backwards)
+        slips.append(np.linalg.norm(in_hand(state.physics) - in_hand(start)))
+        assert not state.done.any()
+        assert held("plate_0").bind(env.model)(jax.tree.map(lambda rows: rows[0], state.physics))
+    print(f"{engine}: slipped {1000 * max(slips):.2f} mm in {len(slips)} steps")
+    assert (max(slips) < 0.002, state.overflows[0]) == (True, 0)

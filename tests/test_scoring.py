@@ -122,9 +122,9 @@ def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
             assert episode.outcome == alone.outcome
 
 
-@pytest.mark.parametrize("task", mjxbigym.TASKS)
+@pytest.mark.parametrize("task", ["reach_target_multi_modal", "drawer_top_close"])
 def test_idle_times_out(task):
-    """T5, over four seconds. `make test-slow` plays whole episodes on every evaluation seed."""
+    """T5, over four seconds. `make test-slow` does every task."""
     env = mjxbigym.make(task, 2, "native", "builtin")
     env.task = dataclasses.replace(env.task, time_limit=200)
     assert [(episode.outcome, len(episode)) for episode in play(env, IdlePolicy(env), [1, 2])] == [

@@ -29,7 +29,7 @@ def goal_met(env, qpos, mocap_pos):
     state = env.restore(
         qpos[None], np.zeros((1, env.model.nv)), mocap_pos[None], np.zeros((1, len(env.task.lamps)), bool)
     )
-    return bool(jax.vmap(env.task.goal(env.model))(state.physics)[0])
+    return bool(jax.vmap(env.task.goal.bind(env.model))(state.physics)[0])
 
 
 def test_sizes_and_time_limits_are_upstreams():
@@ -44,6 +44,20 @@ def test_sizes_and_time_limits_are_upstreams():
         "drawer_top_open": (20, 7, 1350),
         "drawer_top_close": (20, 7, 850),
         "dishwasher_close": (21, 4, 4650),
+        "move_plate": (20, 7, 1700),
+        "move_two_plates": (21, 14, 2300),
+        "flip_cup": (21, 7, 1850),
+        "flip_cutlery": (21, 14, 1950),
+        "stack_blocks": (21, 21, 8750),
+        "dishwasher_load_cups": (21, 18, 2000),
+        "dishwasher_load_cutlery": (21, 25, 2650),
+        "dishwasher_load_plates": (21, 18, 3150),
+        "pick_box": (21, 8, 4400),
+        "put_cups": (21, 17, 3000),
+        "saucepan_to_hob": (21, 8, 4650),
+        "sandwich_remove": (21, 30, 3150),
+        "wall_cupboard_open": (21, 7, 1450),
+        "wall_cupboard_close": (21, 7, 1700),
     }
 
 
@@ -82,11 +96,12 @@ def test_dishwasher_starts_and_stays_wide_open():
     ("task", "inertias"),
     [
         ("drawer_top_close", [0.1408, 0.0654, 0.0654, 0.01003, 0.01003, 0.00104, 0.00104]),
+        ("put_cups", [0.01003, 0.00124, 0.00124, 0.3, 0.3, 0.3]),
         ("dishwasher_close", [0.0001, 0.01476, 0.001, 0.00403]),
     ],
 )
 def test_moving_parts_have_upstreams_inertia(task, inertias):
-    assert_allclose(make(task).model.dof_M0[39:], inertias, rtol=0.01)
+    assert_allclose(make(task).model.dof_M0[39 : 39 + len(inertias)], inertias, rtol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +142,12 @@ def test_an_open_tray_stops_the_dishwasher_door_where_it_does_upstream(middle, b
         ("dishwasher_close", {39: 0.079, 40: 0, 42: 0}, False),
         ("dishwasher_close", {39: 0, 40: 0.023, 42: 0}, False),
         ("dishwasher_close", {39: 0, 40: 0, 42: 0.026}, False),
+        ("wall_cupboard_open", {44: 1.414, 45: 1.414}, True),
+        ("wall_cupboard_open", {44: 1.413, 45: 1.57}, False),
+        ("wall_cupboard_open", {44: 1.57, 45: 1.413}, False),
+        ("wall_cupboard_close", {44: 0.157, 45: 0.157}, True),
+        ("wall_cupboard_close", {44: 0.158, 45: 0}, False),
+        ("wall_cupboard_close", {44: 0, 45: 0.158}, False),
     ],
 )
 def test_joint_goals_and_their_near_misses(task, joints, met):

@@ -2,10 +2,10 @@
 
 import sys
 
-from mjxbigym.cli import bench, distil, evaluate, train
+from mjxbigym.cli import bench, demos, distil, evaluate, train
 from mjxbigym.errors import unknown_choice
 
-COMMANDS = {"train": train, "evaluate": evaluate, "bench": bench, "distil": distil}
+COMMANDS = {"train": train, "evaluate": evaluate, "demos": demos, "bench": bench, "distil": distil}
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Scripted demonstrations, made on first use and cached as states and actions. Pictures are drawn again from those."""
 
+from pathlib import Path
+
 from filelock import FileLock
 
 from mjxbigym.cache import cache_folder
@@ -21,8 +23,8 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
 
     They always come from the native engine, because the scripts run on the host. Every engine then trains on the same.
     """
-    studio = Env(env.task, min(count, _BATCH), "native", env.wbc, env.physics, env.max_contacts)
-    folder = cache_folder() / "demos" / env.task.name / digest([REVISION, fingerprint(studio)])
+    studio = _studio(env, min(count, _BATCH))
+    folder = _folder(studio)
     folder.mkdir(parents=True, exist_ok=True)
     demos: list[Episode] = []
     tried = 0
@@ -32,10 +34,24 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
                 raise UserError(f"The demonstrator of {env.task.name} succeeded only {len(demos)} times in {tried}.")
             paths = {seed: folder / f"{seed}.npz" for seed in range(tried + 1, tried + 1 + count - len(demos))}
             if missing := [seed for seed, path in paths.items() if not path.exists()]:
-                with progress_bar("Making demonstrations", len(missing), "episode") as bar:
+                with progress_bar(f"Demonstrating {env.task.name}", len(missing), "episode") as bar:
                     for episode in play(studio, ScriptedPolicy(studio), missing):
                         episode.save(paths[episode.seed])
                         bar.update()
             demos += [episode for episode in map(Episode.load, paths.values()) if episode.outcome == Outcome.SUCCESS]
             tried += len(paths)
     return demos
+
+
+def cached_attempts(env: Env) -> list[Episode]:
+    """Every episode that the demonstrator has played for this task, controller and physics, failures included."""
+    paths = sorted(_folder(_studio(env, 1)).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
+    return [Episode.load(path) for path in paths]
+
+
+def _studio(env: Env, size: int) -> Env:
+    return Env(env.task, size, "native", env.wbc, env.physics, env.max_contacts)
+
+
+def _folder(studio: Env) -> Path:
+    return cache_folder() / "demos" / studio.task.name / digest([REVISION, fingerprint(studio)])

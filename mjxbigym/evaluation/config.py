@@ -26,7 +26,7 @@ class EvaluateConfig:
     engine: str
     physics: str | None
     wbc: str
-    max_contacts: int
+    max_contacts: int | None
     video: bool
     out: str
 

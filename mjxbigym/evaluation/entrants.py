@@ -1,7 +1,7 @@
 """What an evaluation scores: the runs below a folder, or a policy that needs no training."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from mjxbigym.budget import Unit
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.env import Env, make
-from mjxbigym.errors import UserError, check_choice
+from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.progress import say
@@ -18,7 +18,7 @@ from mjxbigym.protocol import SCORED_CHECKPOINTS
 from mjxbigym.provenance import describe_choices, fingerprint, simulation_departures
 from mjxbigym.rollout import IdlePolicy, Policy
 from mjxbigym.runs import RunRecord, find_runs
-from mjxbigym.tasks import TASKS
+from mjxbigym.tasks import TASKS, get_task
 
 EnvMaker = Callable[[str, str, str, bool], Env]  # from the task, controller, physics and `blank_cameras`
 
@@ -39,15 +39,17 @@ class Entrant:
 def find_entrants(config: EvaluateConfig) -> list[Entrant]:
     """Everything is found and checked here, before anything is played."""
 
+    # A user's task file is run only when the user names it, never because a run's record does.
+    chosen = None if config.task is None else get_task(config.task)
+
     @cache
     def make_env(task: str, wbc: str, physics: str, blank_cameras: bool) -> Env:
         size = min(config.num_envs, config.episodes)
-        env = make(task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras)
+        env = make(chosen or task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras)
         say(f"{task}: {describe_choices(env)}")
         return env
 
-    if config.task is not None:
-        check_choice("task", config.task, TASKS)
+    config = replace(config, task=chosen.name if chosen else None)
     if config.policy.name != "checkpoints":
         return [_untrained(config, make_env)]
     entrants = list(_runs(config, make_env))

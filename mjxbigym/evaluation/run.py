@@ -37,9 +37,10 @@ def evaluate(config: EvaluateConfig) -> list[Score]:
         shown = [_play_entrant(entrant, config.seeds, keep) for entrant in entrants]
 
     if overflowed := sum(row.overflows > 0 for row in rows):
+        room = max(entrant.env.max_contacts for entrant in entrants)
         raise UserError(
             f"The contact buffers overflowed in {overflowed} of {len(rows)} episodes, so there is no valid score. "
-            f"Evaluate again with more than max_contacts={config.max_contacts}, or with engine=native."
+            f"Evaluate again with more than max_contacts={room}, or with engine=native."
         )
     scores = score(rows, departures)
     results.write_summaries(rows, scores, out)

@@ -19,12 +19,14 @@ class Physics(struct.PyTreeNode):
     mocap_pos: jax.Array  # [N, nmocap, 3], props that a layout moves but that have no joint
     xpos: jax.Array  # [N, nbody, 3], world position of each body at `qpos`
     xmat: jax.Array  # [N, nbody, 3, 3], its orientation
+    touching: jax.Array  # bool [N, nsensor], what each touch sensor found at the end of the latest step
 
     @classmethod
     def unplaced(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array) -> Self:
         """A state whose body poses are still to be filled in by `Engine.place`."""
         bodies = (len(qpos), model.nbody, 3)
-        return cls(qpos, qvel, jnp.zeros_like(qvel), mocap_pos, jnp.zeros(bodies), jnp.zeros((*bodies, 3)))
+        poses, touching = (jnp.zeros(bodies), jnp.zeros((*bodies, 3))), jnp.zeros((len(qpos), model.nsensor), bool)
+        return cls(qpos, qvel, jnp.zeros_like(qvel), mocap_pos, *poses, touching)
 
 
 class Faults(struct.PyTreeNode):
@@ -41,7 +43,7 @@ class Engine(Protocol):
         """Hold `ctrl` [N, nu] for one control step. Results for worlds that are not `active` [N] are unspecified."""
 
     def place(self, physics: Physics) -> Physics:
-        """Compute the body poses from `qpos` and `mocap_pos`."""
+        """Compute the body poses from `qpos` and `mocap_pos`. Touches stay as they are."""
 
 
 def substeps(model: mujoco.MjModel) -> int:

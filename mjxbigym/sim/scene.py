@@ -11,6 +11,7 @@ import numpy as np
 from mjxbigym.errors import check_choice
 from mjxbigym.sim.robot import build_robot
 from mjxbigym.sim.shapes import Surface, add_geom
+from mjxbigym.sim.touches import Touch, add_touch_sensor
 
 # Time step (s) and no-slip iterations. MJX has no no-slip pass, so only the native engine runs `reference`.
 PHYSICS = {"fast": (0.002, 0), "reference": (0.001, 2)}
@@ -19,7 +20,10 @@ FACING_ROBOT = -math.pi / 2  # the yaw that turns a fixture's front towards the 
 
 @dataclass(frozen=True)
 class Prop:
-    """A prop at its place. Its bodies, joints and geoms are named `<name>/<part>`."""
+    """A prop at its place. Its bodies, joints and geoms are named `<name>/<part>`.
+
+    A top-level body that has no name, such as a loose object's, is named `<name>`, and so is its joint.
+    """
 
     name: str
     build: Callable[[], mujoco.MjSpec]
@@ -27,8 +31,8 @@ class Prop:
     yaw: float = 0
 
 
-def build_scene(props: Sequence[Prop], physics: str = "fast") -> mujoco.MjModel:
-    """The robot's 39 joints come first in `qpos`, then those of `props` in order."""
+def build_scene(props: Sequence[Prop], physics: str = "fast", touches: Sequence[Touch] = ()) -> mujoco.MjModel:
+    """The robot's 39 joints come first in `qpos`, then those of `props` in order. Each of `touches` gets a sensor."""
     check_choice("physics", physics, PHYSICS)
     spec = build_robot()
     spec.modelname = "mjxbigym"
@@ -44,6 +48,12 @@ def build_scene(props: Sequence[Prop], physics: str = "fast") -> mujoco.MjModel:
         part.option = spec.option
         frame = spec.worldbody.add_frame(pos=prop.position, euler=(0, 0, prop.yaw))
         spec.attach(part, prefix=f"{prop.name}/", frame=frame)
+        for body in frame.parent.bodies:
+            if not body.name:
+                for element in (body, *body.joints):
+                    element.name = prop.name
+    for touch in dict.fromkeys(touches):
+        add_touch_sensor(spec, touch)
     return spec.compile()
 
 

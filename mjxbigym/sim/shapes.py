@@ -20,7 +20,7 @@ class Layer(enum.IntFlag):
     """Collision bits. Furniture never strikes other furniture, which removes most candidate pairs."""
 
     NONE = 0
-    MOVING = 1  # the robot, which strikes everything
+    MOVING = 1  # the robot and loose objects, which strike everything
     DISHWASHER_DOOR = 2  # also strikes the trays
 
 
@@ -77,6 +77,29 @@ def add_box(
     faces = np.array([x, y, z])
     half = np.abs(faces[:, 1] - faces[:, 0]) / 2
     return add_geom(body, surface, colour, type=mujoco.mjtGeom.mjGEOM_BOX, pos=faces.mean(1), size=half, **extra)
+
+
+def add_slab(
+    body: mujoco.MjsBody, surface: Surface, colour: Colour | None, centre: Vector, half: Vector, degrees: Vector
+) -> mujoco.MjsGeom:
+    """Add a box that is turned by `degrees` about x, then y, then z."""
+    quat = Rotation.from_euler("xyz", degrees, degrees=True).as_quat(scalar_first=True)
+    return add_geom(body, surface, colour, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half, quat=quat)
+
+
+def add_ring(
+    body: mujoco.MjsBody,
+    surface: Surface,
+    colour: Colour | None,
+    count: int,
+    centre: Span,
+    half: Vector,
+    tilt: float = 0,
+) -> None:
+    """Boxes round z, the first on +x at `centre` (radius, height). `tilt` raises their outer ends, in degrees."""
+    for angle in np.arange(count) * 2 * np.pi / count:
+        position = centre[0] * np.cos(angle), centre[0] * np.sin(angle), centre[1]
+        add_slab(body, surface, colour, position, half, (0, -tilt, np.degrees(angle)))
 
 
 def add_capsule(

@@ -34,7 +34,7 @@ def _reach_task(name: str, description: str, time_limit: int, *targets: _Target)
         description,
         props=tuple(Prop(t.name, partial(target, tuple(0.3 * np.array(t.colour))), t.centre) for t in targets),
         layout=layout,
-        goal=all_of(*(lamp.goal for lamp in lamps)),
+        goal=all_of(lamp.goal for lamp in lamps),
         time_limit=time_limit,
         torso_pitch=False,
         lamps=lamps,

@@ -1,18 +1,16 @@
 """A task is a value: its props, how a seed lays them out, and its goal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-import jax
-import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.scene import Prop
 from mjxbigym.sim.shapes import Colour, Vector
-
-# A goal is bound to a compiled scene, which turns its names into ids. The result judges one world.
-Goal = Callable[[mujoco.MjModel], Callable[[Physics], jax.Array]]
+from mjxbigym.sim.touches import Touch
+from mjxbigym.tasks.goals import Goal
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,7 @@ class Layout:
     spawn: tuple[float, float, float] = (0, 0, 0)  # the pelvis's x, y and yaw
     joints: Mapping[str, float] = field(default_factory=dict)
     positions: Mapping[str, Vector] = field(default_factory=dict)  # of props that have no joint, by body
+    poses: Mapping[str, tuple[Vector, Rotation]] = field(default_factory=dict)  # of loose objects
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,16 @@ class Task:
     goal: Goal
     time_limit: int  # control steps
     torso_pitch: bool  # whether the action has the 21st slot and the state has the waist
+    failure: Goal | None = None  # ends the episode as soon as it is met
+    max_contacts: int = 48  # per world; sizes the fixed buffers of the MJX engines
     pinned: tuple[str, ...] = ()  # joints held where the layout put them throughout the warm-up
     lamps: tuple[Lamp, ...] = ()  # as upstream, a lamp changes only on steps where all before it are lit
+    demonstrator: Callable[[Any], Iterator[None]] | None = None  # a user's script; ours are in `demos.scripted`
+    source: str | None = None  # a digest of the user's file that defined it
     outside_view: tuple[Vector, Vector] = ((0.4, 0, 0.75), (-1.1, -2.0, 1.75))  # what videos look at, and from where
+
+    @property
+    def touches(self) -> list[Touch]:
+        """All that its rules ask about."""
+        rules = self.goal, self.failure, *(lamp.goal for lamp in self.lamps)
+        return [touch for rule in rules if rule is not None for touch in rule.touches]

@@ -34,7 +34,7 @@ class TrainConfig:
     engine: str
     physics: str
     wbc: str
-    max_contacts: int
+    max_contacts: int | None
     budget: BudgetConfig
     demos: DemosConfig
     rollouts: str | None

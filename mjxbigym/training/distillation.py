@@ -15,7 +15,7 @@ import optax
 
 from mjxbigym import actions
 from mjxbigym.sim import joints
-from mjxbigym.sim.engines import make_engine
+from mjxbigym.sim.engines.native import NativeEngine
 from mjxbigym.sim.pelvis import has_fallen
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.scene import build_scene
@@ -78,7 +78,7 @@ def _draw_exercises(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 def _make_driver() -> jax.stages.Wrapped:
     model = build_scene([])
-    engine = make_engine("native", model)
+    engine = NativeEngine(model)
     qpos = np.zeros((ROBOTS, model.nq), np.float32)
     qpos[:, joints.PELVIS_POSITION[2]], qpos[:, joints.LOWER_BODY] = STANDING_HEIGHT, STANCE
 

@@ -43,7 +43,7 @@ def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
     say(describe_choices(env))
     rollouts = [] if config.rollouts is None else find_rollouts(Path(config.rollouts).expanduser(), env)
     record = _first_record(config, env, rollouts, overrides)
-    folder = Path(config.out).expanduser() / config.agent.name / config.task / record.recipe / f"seed_{config.seed}"
+    folder = Path(config.out).expanduser() / config.agent.name / env.task.name / record.recipe / f"seed_{config.seed}"
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -69,13 +69,14 @@ def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
             status: Status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
             replace(RunRecord.read(folder), status=status).write(folder)
             raise
-    say(f"Finished. To score it: mjxbigym evaluate runs={config.out}")
+    own_task = f" task={config.task}" if env.task.source else ""
+    say(f"Finished. To score it: mjxbigym evaluate runs={config.out}{own_task}")
     return folder
 
 
 def _first_record(config: TrainConfig, env: Env, rollouts: Sequence[Rollouts], overrides: Sequence[str]) -> RunRecord:
     budget, sources = config.fresh_budget, [run.describe() for run in rollouts]
-    settings = asdict(replace(config, engine=env.engine_name, wbc=env.wbc.name)) | {
+    settings = asdict(replace(config, task=env.task.name, engine=env.engine_name, wbc=env.wbc.name)) | {
         "budget": {budget.unit: budget.limit}
     }
     # Rollouts enter the recipe by how they were made, so that runs on those of other tasks and seeds share it.
@@ -105,6 +106,8 @@ def _first_record(config: TrainConfig, env: Env, rollouts: Sequence[Rollouts], o
 def _is_finished(folder: Path, wanted: RunRecord) -> bool:
     """Refuses a folder where starting again would overwrite checkpoints."""
     if (folder / RECORD).exists() and (found := RunRecord.read(folder)).status == "finished":
+        if found.fingerprint.get("task_file") != wanted.fingerprint.get("task_file"):
+            raise UserError(f"{folder} holds a run on another version of the task's file. Choose another out=.")
         if found.rollouts != wanted.rollouts:
             raise UserError(f"{folder} holds a run on other rollouts. Choose another seed, or another out=.")
         return True

@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from mjxbigym.demos.scripted import dishwasher, drawers, reach
+from mjxbigym.demos.scripted import blocks, box, cutlery, dishwasher, doors, drawers, mugs, pans, plates, reach
 from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.env import Env, EnvState
@@ -21,6 +21,20 @@ SCRIPTS: dict[str, Callable[[Operator], Script]] = {
     "drawer_top_open": drawers.open_top_drawer,
     "drawer_top_close": drawers.close_top_drawer,
     "dishwasher_close": dishwasher.close_dishwasher,
+    "move_plate": partial(plates.move_plates, plates=["plate_0"]),
+    "move_two_plates": partial(plates.move_plates, plates=["plate_0", "plate_1"]),
+    "dishwasher_load_plates": plates.load_plates,
+    "dishwasher_load_cups": mugs.load_cups,
+    "flip_cup": mugs.flip_cup,
+    "put_cups": mugs.put_cups,
+    "dishwasher_load_cutlery": cutlery.load_cutlery,
+    "flip_cutlery": cutlery.flip_spoon,
+    "stack_blocks": blocks.stack_blocks,
+    "pick_box": box.pick_box,
+    "saucepan_to_hob": pans.saucepan_to_hob,
+    "sandwich_remove": pans.tip_sandwich,
+    "wall_cupboard_open": doors.open_cupboard,
+    "wall_cupboard_close": doors.close_cupboard,
 }
 
 Carry = list[tuple[Operator, Script]]
@@ -28,13 +42,13 @@ Carry = list[tuple[Operator, Script]]
 
 class ScriptedPolicy:
     def __init__(self, env: Env):
-        if env.task.name not in SCRIPTS:
-            raise UserError(f"{env.task.name} has no scripted demonstrator. These do: {', '.join(SCRIPTS)}.")
-        self._env, self._arms = env, arms_model()
+        if (script := env.task.demonstrator or SCRIPTS.get(env.task.name)) is None:
+            raise UserError(f"{env.task.name} has no scripted demonstrator. Give its Task a demonstrator=.")
+        self._env, self._arms, self._script = env, arms_model(), script
 
     def init(self, seeds: Sequence[int]) -> Carry:
         operators = [Operator(self._env.model, self._arms, self._env.action_size, seed) for seed in seeds]
-        return [(operator, SCRIPTS[self._env.task.name](operator)) for operator in operators]
+        return [(operator, self._script(operator)) for operator in operators]
 
     def act(self, carry: Carry, state: EnvState) -> tuple[Carry, jax.Array]:
         qpos, xpos, xmat = (np.asarray(field, float) for field in (state.qpos, state.physics.xpos, state.physics.xmat))

@@ -9,6 +9,8 @@ from mjxbigym import actions
 from mjxbigym.demos.scripted.arms import Arms
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim import joints
+from mjxbigym.sim.robot import PINCH_POINT
+from mjxbigym.sim.shapes import Vector
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 Script = Iterator[None]  # yields once per control step, after stating its wishes
@@ -56,7 +58,7 @@ class Operator:
         body = self._model.body(name).id
         return self._xpos[body], self._xmat[body]
 
-    def point(self, body: str, local: np.ndarray) -> np.ndarray:
+    def point(self, body: str, local: Vector) -> np.ndarray:
         """Where a point of a body is in the world."""
         origin, axes = self.body(body)
         return origin + axes @ local
@@ -67,6 +69,11 @@ class Operator:
     def stance(self) -> np.ndarray:
         """The pelvis's x, y and yaw."""
         return self._qpos[joints.PELVIS_POSE[[0, 1, 3]]]
+
+    def pinch(self, side: str) -> Pose:
+        """Where this hand really is."""
+        wrist = f"{side}_wrist_yaw_link"
+        return self.point(wrist, np.array(PINCH_POINT)), self.body(wrist)[1]
 
     def hand(self, side: str) -> Pose:
         """Where the arm's controls put this hand in the world."""

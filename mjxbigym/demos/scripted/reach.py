@@ -4,21 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mjxbigym.demos.scripted.handling import OUTWARDS
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import move_hand, pointing, together, walk_to
-
-_OUTWARDS = {"left": 1, "right": -1}
 
 
 def reach(operator: Operator, targets: Mapping[str, str]) -> Script:
     """`targets` names a sphere for each hand that is used."""
     centres = {side: operator.body(name)[0] for side, name in targets.items()}
-    spots = [centre[:2] - (0.3, _OUTWARDS[side] * 0.1) for side, centre in centres.items()]
+    spots = [centre[:2] - (0.3, OUTWARDS[side] * 0.1) for side, centre in centres.items()]
     spot = np.mean(spots, axis=0) * (1, 0.6) + operator.vary(0.015, 0.015)
     hands = []
     for side, centre in centres.items():
         orientation = pointing(
-            yaw=np.arctan2(centre[1] - spot[1] - _OUTWARDS[side] * 0.17, 0.3), dip=2.5 * (0.92 - centre[2])
+            yaw=np.arctan2(centre[1] - spot[1] - OUTWARDS[side] * 0.17, 0.3), dip=2.5 * (0.92 - centre[2])
         )
         hands.append(move_hand(operator, side, centre, orientation, speed=0.15))
     yield from together(walk_to(operator, spot), *hands)

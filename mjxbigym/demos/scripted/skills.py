@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -57,6 +57,15 @@ def walk_to(operator: Operator, spot: Vector, yaw: float = 0, speed: float = _FA
         operator.velocity = np.r_[offset / distance * wanted, 2 * turn]
         yield
     operator.velocity = np.zeros(3)
+
+
+def march(operator: Operator, waypoints: Sequence[Vector]) -> Script:
+    """Pass close by each (x, y) in turn, turning to face the way. The robot is still moving when it ends."""
+    for waypoint in waypoints:
+        while np.linalg.norm(offset := waypoint - operator.stance()[:2]) > 0.12:
+            forward, leftward = pointing(operator.stance()[2])[:2, :2].T @ offset / np.linalg.norm(offset)
+            operator.velocity = np.array([0.35 * forward, 0.35 * leftward, 2 * math.atan2(leftward, forward)])
+            yield
 
 
 def follow_lane(operator: Operator, lane: float, yaw: float, speed: Callable[[float], float]) -> Script:

@@ -9,7 +9,6 @@ from mjxbigym.errors import UserError, check_choice
 from mjxbigym.sim.physics import Engine
 
 ENGINES = ("auto", "mjx_warp", "mjx_jax", "native")
-MAX_CONTACTS = 48  # per world; sizes the fixed buffers of the MJX engines
 
 
 def choose_engine(name: str, physics: str) -> tuple[str, str]:
@@ -34,7 +33,7 @@ def choose_engine(name: str, physics: str) -> tuple[str, str]:
     return "mjx_jax", "Warp is not available for this accelerator"
 
 
-def make_engine(name: str, model: mujoco.MjModel, max_contacts: int = MAX_CONTACTS) -> Engine:
+def make_engine(name: str, model: mujoco.MjModel, max_contacts: int) -> Engine:
     """`name` comes from `choose_engine`. Each engine's libraries load only when it is used."""
     if name == "native":
         from mjxbigym.sim.engines.native import NativeEngine

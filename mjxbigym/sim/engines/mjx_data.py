@@ -14,10 +14,16 @@ def load(blank: mjx.Data, physics: Physics) -> mjx.Data:
     )
 
 
-def read(model: mjx.Model, data: mjx.Data) -> Physics:
+def read(model: mjx.Model, data: mjx.Data, touching: jax.Array) -> Physics:
     """The state of `data`, with the body poses brought up to date."""
     data = mjx.kinematics(model, data)
-    return Physics(data.qpos, data.qvel, data.qacc_warmstart, data.mocap_pos, data.xpos, data.xmat.reshape(-1, 3, 3))
+    poses = data.xpos, data.xmat.reshape(-1, 3, 3)
+    return Physics(data.qpos, data.qvel, data.qacc_warmstart, data.mocap_pos, *poses, touching)
+
+
+def place(model: mjx.Model, blank: mjx.Data, physics: Physics) -> Physics:
+    """`Engine.place`, for all worlds."""
+    return jax.vmap(lambda world: read(model, load(blank, world), world.touching))(physics)
 
 
 def diverged(data: mjx.Data) -> jax.Array:

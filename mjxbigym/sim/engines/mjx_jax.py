@@ -10,12 +10,16 @@ from mujoco import mjx
 from mjxbigym.sim.engines import mjx_data
 from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
 from mjxbigym.sim.physics import Faults, Physics, substeps
+from mjxbigym.sim.touches import sensed_geoms
 
 
 class JaxEngine:
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
         self._substeps = substeps(model)
+        self._sensed = sensed_geoms(model)
         model = copy.copy(model)
+        # This backend refuses contact sensors on bodies, so they are blanked, and `_touching` does their work.
+        model.sensor_objtype[:] = model.sensor_reftype[:] = mujoco.mjtObj.mjOBJ_UNKNOWN
         model.opt.tolerance = max(model.opt.tolerance, 1e-6)  # float32 cannot reach less; Warp does the same
         model.opt.ls_iterations = 10  # a batch pays for every one of them, needed or not
         self._model = mjx.put_model(model, impl="jax")
@@ -31,7 +35,7 @@ class JaxEngine:
 
     def place(self, physics: Physics) -> Physics:
         with jax.default_matmul_precision("highest"):
-            return jax.vmap(lambda world: mjx_data.read(self._model, mjx_data.load(self._blank, world)))(physics)
+            return mjx_data.place(self._model, self._blank, physics)
 
     def _step_world(self, physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
         def substep(physics: Physics, _: None) -> tuple[Physics, Faults]:
@@ -40,7 +44,14 @@ class JaxEngine:
             return moved, Faults(mjx_data.diverged(data), overflow)
 
         physics, faults = jax.lax.scan(substep, physics, length=self._substeps)
-        return mjx_data.read(self._model, mjx_data.load(self._blank, physics)), jax.tree.map(jnp.any, faults)
+        data = mjx_data.load(self._blank, physics)
+        touching = self._touching(data) if self._sensed.size else physics.touching
+        return mjx_data.read(self._model, data, touching), jax.tree.map(jnp.any, faults)
+
+    def _touching(self, data: mjx.Data) -> jax.Array:
+        contact = self._contacts.collide(mjx.kinematics(self._model, data))[0]._impl.contact
+        first, second = jnp.asarray(self._sensed)[:, :, contact.geom]  # each [sensor, contact, 2]
+        return jnp.any((first & second[..., ::-1]).any(2) & (contact.dist <= 0), axis=1)
 
     def _integrate(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         """`mjx.step` with our contact finder in place of `mjx.collision`, and no tendons or sensors."""

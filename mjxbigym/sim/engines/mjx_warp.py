@@ -33,14 +33,16 @@ class WarpEngine:
         def step_world(physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
             data = mjx_data.load(blank, physics).replace(ctrl=ctrl)
             data = jax.lax.fori_loop(0, substeps(self._host_model), lambda _, data: mjx.step(self._model, data), data)
+            if self._host_model.nsensor:  # a step leaves the sensors at the state before it
+                data = mjx.forward(self._model, data)
             flags = jnp.reshape(data._impl.overflow, ())  # accumulated over the substeps
-            return mjx_data.read(self._model, data), Faults(mjx_data.diverged(data), flags & _FULL_BUFFERS != 0)
+            faults = Faults(mjx_data.diverged(data), flags & _FULL_BUFFERS != 0)
+            return mjx_data.read(self._model, data, data.sensordata > 0), faults
 
         return jax.vmap(step_world)(physics, ctrl)
 
     def place(self, physics: Physics) -> Physics:
-        blank = self._blank(1)  # no contacts are needed
-        return jax.vmap(lambda world: mjx_data.read(self._model, mjx_data.load(blank, world)))(physics)
+        return mjx_data.place(self._model, self._blank(1), physics)  # no contacts are needed
 
     def _blank(self, worlds: int) -> mjx.Data:
         # All worlds share the contact buffer, which also holds the broad phase's candidate pairs. A contact takes

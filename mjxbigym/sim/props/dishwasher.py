@@ -1,8 +1,10 @@
 """The dishwasher and its plinth. The origin is on the floor, in the middle of the back plane; the front is at -y."""
 
 from dataclasses import replace
+from typing import Literal
 
 import mujoco
+import numpy as np
 
 from mjxbigym.sim.props.cabinets import WORKTOP
 from mjxbigym.sim.props.moving_parts import add_door, add_slider
@@ -26,16 +28,25 @@ TRAY = replace(HOUSING, feels=Layer.MOVING | Layer.DISHWASHER_DOOR)  # an open t
 WHITE, LINING, BASKET = grey(0.9), grey(0.36), grey(0.16)
 
 MIDDLE_TRAY_TRAVEL, BOTTOM_TRAY_TRAVEL = 0.45, 0.5
+TINES = np.linspace(-0.2275, 0.1325, 13)  # the x of each in a row of the bottom tray
 
 
-def dishwasher() -> mujoco.MjSpec:
-    """Its joints are `door`, `middle_tray`, `spray_arm` and `bottom_tray`, in that order."""
+def dishwasher(load: Literal["cups", "cutlery", "plates"] | None = None) -> mujoco.MjSpec:
+    """Its joints are `door`, `middle_tray`, `spray_arm` and `bottom_tray`, in that order.
+
+    Of the fittings in the trays, it has those that its `load` meets.
+    """
     spec = new_spec()
     spec.add_material(name=WIRE)
     housing = _add_housing(spec)
     _add_front_door(housing)
     _add_middle_tray(housing)
     _add_bottom_tray(housing)
+    (_add_basket if load == "cutlery" else _add_solid_basket)(spec.body("bottom_tray"))
+    if load == "cups":
+        _add_cup_rails(spec.body("middle_tray"))
+    if load == "plates":
+        _add_plate_cradles(spec.body("bottom_tray"))
     return spec
 
 
@@ -107,7 +118,35 @@ def _add_bottom_tray(housing: mujoco.MjsBody) -> None:
         add_box(tray, TRAY, grey(0.3), *wheels)
         add_box(tray, GHOST, WHITE, about(side * 0.05, 0.003), (-0.577, -0.571), (0.432, 0.481))
     add_box(tray, TRAY, grey(0.8), about(0, 0.1035), (-0.577, -0.561), (0.481, 0.519))
+
+
+def _add_solid_basket(tray: mujoco.MjsBody) -> None:
     add_box(tray, TRAY, BASKET, (0.162, 0.244), (-0.512, -0.066), (0.301, 0.438), name="basket")
+
+
+def _add_basket(tray: mujoco.MjsBody) -> None:
+    """Six compartments in a row, in a body named `basket`."""
+    basket, across, along = tray.add_body(name="basket"), (0.162, 0.244), (-0.512, -0.066)
+    add_box(basket, TRAY, BASKET, across, along, (0.301, 0.309))
+    add_box(basket, TRAY, BASKET, (0.162, 0.167), along, (0.309, 0.42))
+    add_box(basket, TRAY, BASKET, (0.239, 0.244), along, (0.309, 0.438))
+    for y in (-0.5105, -0.4415, -0.37, -0.289, -0.208, -0.1365, -0.0675):
+        add_box(basket, TRAY, grey(0.23), across, about(y, 0.0075 if y == -0.289 else 0.0015), (0.309, 0.42))
+    add_box(basket, TRAY, BASKET, (0.23, 0.26), (-0.365, -0.213), (0.465, 0.478))  # its handle
+
+
+def _add_cup_rails(tray: mujoco.MjsBody) -> None:
+    """Each row of tines is one fin, since no part of a mug fits between two of them."""
+    for side in (-1, 1):
+        _add_wire(tray, about(side * 0.085, 0.0013), (-0.428, -0.068), (0.601, 0.667))
+        _add_wire(tray, about(side * 0.171, 0.01), (-0.521, -0.025), (0.601, 0.611))  # a ridge of the floor
+
+
+def _add_plate_cradles(tray: mujoco.MjsBody) -> None:
+    """Two rows of gaps, in which plates stand. Each pair of tines that lean apart is one sheet."""
+    for x in TINES:
+        for y in ((-0.4865, -0.3655), (-0.2285, -0.0875)):
+            _add_wire(tray, about(x, 0.0013), y, (0.301, 0.359))
 
 
 def _add_wire(tray: mujoco.MjsBody, x: Span, y: Span, z: Span) -> mujoco.MjsGeom:

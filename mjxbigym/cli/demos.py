@@ -1,0 +1,28 @@
+"""Make, list, verify or show the scripted demonstrations."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from omegaconf import DictConfig
+from tabulate import tabulate
+
+from mjxbigym.cli.front_door import run_command, to_dataclass
+
+
+def main() -> None:
+    run_command("demonstrations", _demos)
+
+
+def _demos(settings: DictConfig) -> None:
+    from mjxbigym.demonstrations import DemosCommand, handle_task
+    from mjxbigym.tasks import TASKS
+
+    command = to_dataclass(settings, DemosCommand)
+    tasks, handle = [command.task] if command.task else list(TASKS), partial(handle_task, command)
+    if (jobs := min(command.jobs, len(tasks))) == 1:
+        rows = list(map(handle, tasks))
+    else:
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:  # JAX does not survive a fork
+            rows = list(pool.map(handle, tasks))
+    print(tabulate(rows, "keys", disable_numparse=True))

@@ -1,0 +1,93 @@
+"""Demonstrators for plates, which are pinched by the rim nearest the robot and stay upright."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mjxbigym.demos.scripted.handling import (
+    UP,
+    carry,
+    grasp,
+    move_held,
+    position_held,
+    raise_hands,
+    release,
+    shift_hand,
+    stand_by,
+    turn_onto,
+)
+from mjxbigym.demos.scripted.operator import Operator, Script
+from mjxbigym.demos.scripted.skills import carry_hand, pointing, together, wait
+from mjxbigym.sim.props.dishwasher import TINES
+from mjxbigym.sim.props.tabletop import DRAINER_SLOTS
+
+_PINCH_RADIUS, _GAP = 0.092, 0.036  # the finger tips then pass between the plate and its neighbour
+
+
+def move_plates(operator: Operator, plates: Sequence[str]) -> Script:
+    """With the left hand, the nearer plate first and to the farther slot."""
+    order = sorted(plates, key=lambda plate: operator.body(plate)[0][1])
+    yield from raise_hands(operator, 0.17)
+    for plate, slot in zip(order, (3, 0)[-len(order) :], strict=True):
+        yield from _fetch(operator, plate, dip=0.4)
+        above = operator.point("target_drainer", DRAINER_SLOTS[slot] + (0, 0.009, 0))
+        yield from stand_by(operator, "left", above, ahead=0.46)
+        upright = turn_onto(operator.body(plate)[1][:, 2], (0, -1, 0))
+        yield from position_held(operator, "left", plate, above + 0.06 * UP, upright)
+        yield from move_held(operator, "left", plate, above - 0.025 * UP, speed=0.12)
+        # Left to tip the other way, it would lean too far.
+        leaning = turn_onto(operator.body(plate)[1][:, 2], (0, -1, 0.14))
+        yield from move_held(operator, "left", plate, above + (0, 0.012, -0.032), leaning)
+        yield from release(operator, "left", _GAP, retreat=0.08)
+        yield from carry_hand(operator, "left", (0.23, 0.24, 0.2))
+
+
+def load_plates(operator: Operator) -> Script:
+    """The robot squats beside the open door, and lowers each plate into the tray with its left hand."""
+    order = sorted(("plate_0", "plate_1"), key=lambda plate: -operator.body(plate)[0][1])
+    yield from raise_hands(operator, 0.3)
+    for plate, cradle in zip(order, (-0.19, -0.426), strict=True):
+        yield from _fetch(operator, plate, dip=0.1)
+        seat = operator.point("dishwasher/bottom_tray", (TINES[-2:].mean() + 0.01, cradle, 0.42))
+        yield from stand_by(operator, "left", seat, ahead=0.34 if seat[0] > 0.2 else 0.27, aside=0.4, yaw=0.15)
+        yield from move_held(operator, "left", plate, (min(seat[0], 0.22), seat[1], 0.95))  # clear of the worktop
+        upright = turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0))
+        operator.height, operator.pitch = 0.46, 0.5
+        yield from move_held(
+            operator, "left", plate, np.r_[min(seat[0], 0.24), seat[1], 0.62], upright @ pointing(dip=0.8), speed=0.25
+        )
+        yield from position_held(
+            operator, "left", plate, seat + 0.08 * UP, turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0.17))
+        )
+        yield from move_held(operator, "left", plate, seat, speed=0.12)
+        yield from release(operator, "left", 0.04)
+        operator.height, operator.pitch = 0.74, 0
+        yield from shift_hand(operator, "left", 0.2 * UP)
+        yield from together(carry_hand(operator, "left", (0.24, 0.22, 0.3)), wait(1))
+
+
+def _fetch(operator: Operator, plate: str, dip: float) -> Script:
+    """Lift it clear of the drainer's pegs, trying again if the fingers miss."""
+    resting = operator.body(plate)[0][2]
+    while True:
+        yield from stand_by(operator, "left", operator.body(plate)[0], ahead=0.47, aside=0.13)
+        yield from _pinch_rim(operator, plate, dip)
+        yield from shift_hand(operator, "left", 0.11 * UP, speed=0.15)
+        if operator.body(plate)[0][2] > resting + 0.05:
+            break
+        yield from carry_hand(operator, "left", (0.23, 0.22, resting - 0.65))
+    carry(operator, "left")
+
+
+def _pinch_rim(operator: Operator, plate: str, dip: float) -> Script:
+    """The fingers lie along the slope of the rim."""
+    centre, axes = operator.body(plate)
+    normal = axes[:, 2]
+    inwards = pointing(dip=dip + operator.vary(0.05)[0])[:, 0]
+    inwards = inwards - (inwards @ normal) * normal
+    along = np.cos(0.2) * inwards - np.sin(0.2) * normal
+    across = np.sign(normal[1]) * (np.cos(0.2) * normal + np.sin(0.2) * inwards)
+    orientation = np.stack([along, across, np.cross(along, across)], axis=1)
+    yield from grasp(
+        operator, "left", centre - _PINCH_RADIUS * inwards + 0.0125 * normal, orientation, _GAP, run_up=0.09
+    )
