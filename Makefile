@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow lint pictures
+.PHONY: install demo test test-slow lint demonstrators results pictures
 
 install: $(INSTALLED)
 
@@ -19,7 +19,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-# The demonstrators on all 100 evaluation seeds, and whole episodes and training on the MJX engines.
+# Every task's demonstrator on a few seeds, and whole episodes, grasps and training on the MJX engines.
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
@@ -28,6 +28,18 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+demonstrators: $(INSTALLED)
+	$(BIN)/python docs/measure_demonstrators.py
+
+# The commands of docs/results.md.
+QUICK := $(BIN)/python train.py -m preset=quick out=results/runs
+results: $(INSTALLED)
+	$(QUICK) agent=cqn_as,drqv2,deas task=drawer_top_close seed=1,2,3
+	$(QUICK) agent=cqn_as task=dishwasher_close
+	$(QUICK) agent=deas task=reach_target_multi_modal blank_cameras=false,true
+	$(BIN)/python evaluate.py runs=results/runs episodes=20 out=results/scores
+	$(BIN)/python docs/draw_curves.py results
 
 pictures: $(INSTALLED)
 	$(BIN)/python docs/draw_pictures.py
