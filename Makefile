@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow lint demonstrators results pictures
+.PHONY: install demo test test-slow lint demonstrators engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -31,6 +31,9 @@ lint: $(INSTALLED)
 
 demonstrators: $(INSTALLED)
 	$(BIN)/python docs/measure_demonstrators.py
+
+engine-gap: $(INSTALLED)
+	$(BIN)/python docs/measure_engine_gap.py
 
 # The commands of docs/results.md.
 QUICK := $(BIN)/python train.py -m preset=quick out=results/runs

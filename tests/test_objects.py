@@ -350,6 +350,20 @@ def test_the_geoms_of_each_sensor_give_c_mujocos_readings(task):
     assert 0 < np.count_nonzero(scene.data.sensordata) < scene.model.nsensor
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("task", [*SOLVED, "wall_cupboard_close"])
+@pytest.mark.parametrize("engine", ["mjx_warp", "mjx_jax"])
+def test_on_mjx_a_solved_scene_earns_its_reward_in_exactly_one_hold(engine, task):
+    """S1, S2. One flicker of a resting contact would restart the hold."""
+    state, env = make(task).reset([620000]), mjxbigym.make(task, 1, engine, "builtin")
+    props = solved(task).data.qpos[39:] if task in SOLVED else 0
+    qpos = state.qpos.at[0, 39:].set(props).at[0, 0].add(-2)  # the robot stands out of the way
+    state = state.replace(physics=state.physics.replace(qpos=qpos, qvel=state.physics.qvel.at[0, 39:].set(0)))
+    for _ in range(50):
+        state = env.step(state, env.normalize_action(actions.standing_action(env.action_size)[None]))
+    assert (state.outcome[0], state.overflows[0]) == (Outcome.SUCCESS, 0)
+
+
 def test_mistakes_in_a_goal_are_named():
     with pytest.raises(UserError, match=r"Unknown part 'tabel'\. Did you mean 'table'"):
         build_scene(mjxbigym.TASKS["move_plate"].props, touches=touches("plate_0", "tabel").touches)

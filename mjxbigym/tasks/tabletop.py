@@ -99,6 +99,7 @@ STACK_BLOCKS = Task(
     & ~any_of(map(held, _CUBES)),
     failure=dropped(*_CUBES),
     time_limit=8750,
+    max_contacts=90,
     torso_pitch=True,
     outside_view=((1.05, 0.1, 0.65), (1.05, -2.9, 2.1)),
 )

@@ -76,6 +76,7 @@ PUT_CUPS = Task(
     layout=_stand_mugs,
     goal=all_of(left_on(name, "wall_cabinet/bottom") for name in _MUGS),
     time_limit=3000,
+    max_contacts=60,
     torso_pitch=True,
     outside_view=((0.5, 0, 1.0), (-0.9, -2.0, 1.7)),
 )
@@ -128,6 +129,7 @@ SANDWICH_REMOVE = Task(
     goal=(aligned("sandwich", "z", UP, 10) | aligned("sandwich", "z", DOWN, 10)) & touches("sandwich", "board"),
     failure=held("sandwich"),
     time_limit=3150,
+    max_contacts=84,
     torso_pitch=True,
     outside_view=((0.5, -0.15, 0.85), (2.3, -1.4, 1.8)),
 )

@@ -1,0 +1,19 @@
+"""Plays three demonstrators on every engine, and prints the table of `differences.md`. Run it with `make engine-gap`."""
+
+import statistics
+
+import mjxbigym
+from mjxbigym.demos.scripted import ScriptedPolicy
+from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
+from mjxbigym.rollout import play
+
+SEEDS = EVALUATION_SEEDS[:3]
+
+for engine, physics in (("native", "reference"), ("native", "fast"), ("mjx_warp", "fast"), ("mjx_jax", "fast")):
+    cells = [f"`{engine}`, `{physics}`"]
+    for task in ("drawer_top_close", "flip_cup", "move_plate"):
+        env = mjxbigym.make(task, len(SEEDS), engine, "groot", physics)
+        episodes = list(play(env, ScriptedPolicy(env), SEEDS))
+        successes = sum(episode.outcome == Outcome.SUCCESS and not episode.overflows for episode in episodes)
+        cells.append(f"{successes} of {len(SEEDS)}, {statistics.fmean(map(len, episodes)):.0f} steps")
+    print("|", " | ".join(cells), "|", flush=True)
