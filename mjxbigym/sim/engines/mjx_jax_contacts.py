@@ -16,6 +16,8 @@ from mujoco.mjx._src import collision_driver, constraint
 
 from mjxbigym.sim.robot import PAD, SKIN
 
+_SWELL = 1e-5  # m
+
 
 class ContactFinder:
     """MJX's solver costs the square of the contact slots, so they are few. A third are kept for the pads."""
@@ -50,7 +52,8 @@ class ContactFinder:
                 pairs, overflow = _keep_nearest(pairs, self._box_gap(data, self._geoms[key]), self._max_pairs)
                 overflows.append(overflow)
             narrow_phase = _narrow_phase(key)
-            dist, pos, frame = narrow_phase(self._model, data, key, pairs.geom)
+            touch = _box_to_box if key.types == (mjx.GeomType.BOX,) * 2 else narrow_phase
+            dist, pos, frame = touch(self._model, data, key, pairs.geom)
             points = jax.tree.map(lambda field, count=narrow_phase.ncon: jnp.repeat(field, count, axis=0), pairs)
             found[key.condim].append(points.replace(dist=dist, pos=pos, frame=frame))
 
@@ -82,6 +85,18 @@ class ContactFinder:
 
 def _narrow_phase(key: collision_driver.FunctionKey) -> Any:
     return collision_driver._COLLISION_FUNC[key.types]
+
+
+def _box_to_box(model: mjx.Model, data: mjx.Data, key: collision_driver.FunctionKey, geoms: jax.Array) -> Any:
+    """MJX's routine, with two faults mended.
+
+    It misses contacts under a micrometre deep, which is where cutlery rests, so that it chatters. It is therefore given
+    slightly larger boxes. And it repeats a point to make up four, which would fill the slots.
+    """
+    dist, pos, frame = _narrow_phase(key)(model.replace(geom_size=model.geom_size + _SWELL), data, key, geoms)
+    points, touching = pos.reshape(len(geoms), -1, 3), dist.reshape(len(geoms), 1, -1) < 0
+    alike = touching & (abs(points[:, :, None] - points[:, None]).max(3) < _SWELL)
+    return jnp.where(jnp.tril(alike, -1).any(2).ravel(), 1, dist + 2 * _SWELL), pos, frame
 
 
 def _keep_nearest(contacts: mjx.Contact, distance: jax.Array, count: int) -> tuple[mjx.Contact, jax.Array]:

@@ -18,6 +18,8 @@ _FULL_BUFFERS = int(
 
 
 class WarpEngine:
+    on_host = False
+
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
         warp.config.log_level = warp.LOG_WARNING
         self._host_model = model
@@ -25,7 +27,13 @@ class WarpEngine:
         # XLA moves buffers between calls. Staging keeps Warp from capturing its CUDA graph anew each time.
         graph_mode = None if jax.default_backend() == "cpu" else GraphMode.WARP_STAGED
         device_model = mjx.put_model(model, impl="warp", graph_mode=graph_mode)
-        self._model = device_model.tree_replace({"opt._impl.warn_overflow": 0})  # reported as a fault instead
+        device_model = device_model.tree_replace({"opt._impl.warn_overflow": 0})  # reported as a fault instead
+        if model.nsensor:
+            # MJX hands these bit masks of sensor types to JAX as int32, and a contact sensor is bit 42. They only let
+            # Warp skip work, so they can say that no type is sure to occur and that any may.
+            masks = {"_impl.sensor_plain_types": 0, "_impl.sensor_maybe_plain_types": -1}
+            device_model = device_model.tree_replace(masks)
+        self._model = device_model
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
         blank = self._blank(len(ctrl))
