@@ -11,6 +11,7 @@ from flax import struct
 from mjxbigym.sim.shapes import Vector
 
 NEAR = 0.018  # m; nothing closer is drawn
+Pixels = jax.Array | np.ndarray
 
 
 class Camera(struct.PyTreeNode):
@@ -27,8 +28,7 @@ class Camera(struct.PyTreeNode):
         axes = np.stack([right, np.cross(back, right), back], axis=1)
         return cls(*(jnp.asarray(value, jnp.float32) for value in (eye, axes, math.tan(math.radians(fovy) / 2))))
 
-    def pixel_grid(self, height: int, width: int) -> tuple[jax.Array, jax.Array]:
-        """Where the centre of each pixel, row by row from the top, lies on the image plane: (x, y), each [H * W]."""
-        rows, columns = np.indices((height, width), np.float32).reshape(2, -1) + 0.5
+    def on_image_plane(self, row: Pixels, column: Pixels, height: int, width: int) -> tuple[jax.Array, jax.Array]:
+        """The x and y, at unit depth, of positions in pixels from the picture's top left corner."""
         pitch = 2 * self.half_height / height
-        return (columns - width / 2) * pitch, (height / 2 - rows) * pitch
+        return pitch * (column - width / 2), pitch * (height / 2 - row)

@@ -1,4 +1,7 @@
-"""Drawing a scene from its body poses: cull, find each pixel's nearest solid, shade."""
+"""Drawing a scene from its body poses, a tile at a time: cull, find each pixel's nearest solid, shade."""
+
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +14,7 @@ from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import world
 from mjxbigym.sim.rendering.camera import NEAR, Camera
-from mjxbigym.sim.rendering.solids import Shape, Triple, entry_depth, unit_normal, visible_solids
+from mjxbigym.sim.rendering.solids import Shape, Triple, encloses, entry_depth, unit_normal, visible_solids
 from mjxbigym.sim.shapes import rotation_matrix
 
 RENDERER = "raycast-1"  # part of every result's fingerprint; raise the number when the pictures change
@@ -20,6 +23,9 @@ RENDERER = "raycast-1"  # part of every result's fingerprint; raise the number w
 # their bits do, and the solid's number replaces the lowest of them: surfaces 0.1 mm apart are told apart at 1 m.
 _SOLID_BITS = 10
 _NO_SOLID = (1 << _SOLID_BITS) - 1
+_TILE = 28  # pixels on a side
+
+Search = tuple[jax.Array, jax.Array]  # the next solid to try, and each pixel's nearest so far
 
 
 class _Placed(struct.PyTreeNode):
@@ -34,13 +40,20 @@ class _Placed(struct.PyTreeNode):
         to_unit = self.axes.mT / self.half[:, :, None]
         return jnp.concatenate([to_unit.reshape(-1, 9), -_apply(to_unit, self.centre), self.half], axis=1)
 
-    def in_view(self, half_width: jax.Array, half_height: jax.Array) -> jax.Array:
-        """False for solids whose bounding box lies wholly outside one of the planes that bound the view."""
-        planes = jnp.array(
-            [[1, 0, half_width], [-1, 0, half_width], [0, 1, half_height], [0, -1, half_height], [0, 0, 1]]
-        )
-        reach = (abs(_apply(self.axes.mT[:, None], planes)) * self.half[:, None]).sum(2)
-        return jnp.all(_apply(planes, self.centre) < reach, axis=1)
+    def in_tiles(self, x_edges: jax.Array, y_edges: jax.Array) -> jax.Array:
+        """[tiles, S]. False where a solid's bounding box lies wholly outside one of the planes that bound a tile."""
+
+        def between(axis: int, edges: jax.Array) -> jax.Array:
+            # The plane through the eye and an edge has a normal of 1 along this axis, and the edge along z.
+            offset = self.centre[:, axis] + edges[:, None] * self.centre[:, 2]
+            reach = sum(
+                abs(self.axes[:, axis, i] + edges[:, None] * self.axes[:, 2, i]) * self.half[:, i] for i in range(3)
+            )
+            return (offset[:-1] > -reach[:-1]) & (offset[1:] < reach[1:])
+
+        ahead = self.centre[:, 2] < (abs(self.axes[:, 2]) * self.half).sum(1)
+        rows, columns = between(1, y_edges[::-1])[::-1], between(0, x_edges)
+        return (rows[:, None] & columns & ahead).reshape(-1, len(self.half))
 
 
 class Renderer:
@@ -58,15 +71,20 @@ class Renderer:
         mounts = model.cam_pos[cameras], rotation_matrix(model.cam_quat[cameras]), half_heights
         self._mounts = Camera(*(jnp.asarray(value, jnp.float32) for value in mounts))
 
-    def robot_views(self, physics: Physics, colours: jax.Array, wanted: ArrayLike = True) -> jax.Array:
-        """The robot's three cameras, uint8 [N, camera, 84, 84, 3]. `colours` is [N, ngeom, 3]."""
+    def robot_cameras(self, physics: Physics) -> Camera:
+        """[N, camera]."""
         position, axes = physics.xpos[:, self._camera_body], physics.xmat[:, self._camera_body]
-        cameras = Camera(
+        return Camera(
             position + _apply(axes, self._mounts.position),
             _compose(axes, self._mounts.axes),
             jnp.broadcast_to(self._mounts.half_height, position.shape[:2]),
         )
-        return self.views(physics, colours, cameras, IMAGE_SIZE, IMAGE_SIZE, wanted)
+
+    def robot_views(
+        self, physics: Physics, colours: jax.Array, wanted: ArrayLike = True, size: int = IMAGE_SIZE
+    ) -> jax.Array:
+        """The robot's three cameras, uint8 [N, camera, size, size, 3]. `colours` is [N, ngeom, 3]."""
+        return self.views(physics, colours, self.robot_cameras(physics), size, size, wanted)
 
     def views(
         self, physics: Physics, colours: jax.Array, cameras: Camera, height: int, width: int, wanted: ArrayLike = True
@@ -79,55 +97,82 @@ class Renderer:
             return jax.lax.cond(
                 jnp.broadcast_to(wanted, worlds)[n],
                 lambda: self._draw(physics.xpos[n], physics.xmat[n], colours[n], camera, height, width),
-                lambda: jnp.zeros(height * width, jnp.int32),
+                lambda: jnp.zeros((height, width), jnp.int32),
             )
 
         jobs = jnp.repeat(jnp.arange(worlds), per_world), jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), cameras)
-        # A CPU is fastest on one picture at a time, which stays in its cache; an accelerator on all at once.
-        pictures = jax.lax.platform_dependent(jobs, cpu=lambda jobs: jax.lax.map(draw, jobs), default=jax.vmap(draw))
-        return jax.lax.bitcast_convert_type(pictures, jnp.uint8)[..., :3].reshape(worlds, per_world, height, width, 3)
+        pictures = _for_each(draw, jobs).reshape(worlds, per_world, height, width)
+        return jax.lax.bitcast_convert_type(pictures, jnp.uint8)[..., :3]
 
     def _draw(
         self, xpos: jax.Array, xmat: jax.Array, colours: jax.Array, camera: Camera, height: int, width: int
     ) -> jax.Array:
         """One picture, with each pixel's three bytes in one integer so that shading is a single vectorised loop."""
-        solids = self._solids
+        solids, count = self._solids, len(self._solids.shape)
         centre = xpos[solids.body] + _apply(xmat[solids.body], solids.position)
         axes = _compose(xmat[solids.body], solids.axes)
         placed = _Placed(
             _apply(camera.axes.T, centre - camera.position), _compose(camera.axes.T, axes), jnp.asarray(solids.half)
         )
-        pixels = camera.pixel_grid(height, width)
-        directions = _through_pixels(tuple(camera.axes.ravel()), pixels)
         terms = placed.ray_terms()
+        columns = tuple(jnp.concatenate([terms[:, :12], solids.shape[:, None], colours[solids.geom]], axis=1).T)
 
-        nearest = _pack(world.floor_depth(camera.position, directions), _NO_SOLID)
-        in_view = placed.in_view(camera.half_height * width / height, camera.half_height)
-        for shape in map(Shape, np.unique(solids.shape)):
-            nearest = _cast(shape, in_view & (solids.shape == shape), terms, pixels, nearest)
+        tops, lefts = (np.arange(0, size + _TILE, _TILE, np.float32) for size in (height, width))
+        seen = placed.in_tiles(*camera.on_image_plane(tops, lefts, height, width))
+        seen &= ~encloses(solids.shape, tuple(terms[:, 9:12].T))  # a solid is invisible from within
+        # For each tile and number, the first solid from that number on that the tile may show.
+        numbers = jnp.pad(jnp.where(seen, jnp.arange(count), count), ((0, 0), (0, 1)), constant_values=count)
+        following = jax.lax.associative_scan(jnp.minimum, numbers, reverse=True, axis=1)
+        corners = np.stack(np.meshgrid(tops[:-1], lefts[:-1], indexing="ij"), axis=-1).reshape(-1, 2)
+        within = np.indices((_TILE, _TILE), np.float32).reshape(2, -1) + 0.5
 
-        solid = nearest & _NO_SOLID
-        depth = jax.lax.bitcast_convert_type(nearest, jnp.float32)
-        table = jnp.concatenate([terms[:, :12], solids.shape[:, None], colours[solids.geom]], axis=1)
-        surface = _shade(
-            tuple(jnp.take(column, solid, mode="clip") for column in table.T), pixels, depth, up=camera.axes[2]
-        )
-        backdrop = world.background(camera.position, directions, 2 * camera.half_height / height)
-        channels = [jnp.where(solid == _NO_SOLID, b, s) for b, s in zip(backdrop, surface, strict=True)]
-        red, green, blue = ((jnp.clip(c, 0, 1) * 255 + 0.5).astype(jnp.int32) for c in channels)
-        return red | green << 8 | blue << 16
+        def draw_tile(tile: tuple[jax.Array, jax.Array]) -> jax.Array:
+            (top, left), following = tile
+            pixels = camera.on_image_plane(top + within[0], left + within[1], height, width)
+            directions = _through_pixels(tuple(camera.axes.ravel()), pixels)
+            search = following[0], _pack(world.floor_depth(camera.position, directions), _NO_SOLID)
+            for shape in map(Shape, np.unique(solids.shape)):
+                search = _cast(shape, int(np.sum(solids.shape <= shape)), following, terms, pixels, search)
+            nearest = search[1]
+            solid, depth = nearest & _NO_SOLID, jax.lax.bitcast_convert_type(nearest, jnp.float32)
+
+            def surface() -> Triple:
+                return _shade(tuple(jnp.take(c, solid, mode="clip") for c in columns), pixels, depth, camera.axes[2])
+
+            def backdrop() -> Triple:
+                return world.background(camera.position, directions, 2 * camera.half_height / height)
+
+            return _paint(solid == _NO_SOLID, backdrop) | _paint(solid != _NO_SOLID, surface)
+
+        tiles = _for_each(draw_tile, (corners, following)).reshape(len(tops) - 1, len(lefts) - 1, _TILE, _TILE)
+        return tiles.swapaxes(1, 2).reshape(-1, (len(lefts) - 1) * _TILE)[:height, :width]
 
 
-def _cast(shape: Shape, wanted: jax.Array, terms: jax.Array, pixels: Triple, nearest: jax.Array) -> jax.Array:
-    """Bring `nearest` up to date with the `wanted` solids, which all have this shape."""
-    (numbers,) = jnp.nonzero(wanted, size=len(wanted))
+def _for_each(draw: Callable[[Any], jax.Array], jobs: Any) -> jax.Array:
+    """A CPU is fastest on one job at a time, which stays in its cache and may be skipped; an accelerator on all."""
+    return jax.lax.platform_dependent(jobs, cpu=lambda jobs: jax.lax.map(draw, jobs), default=jax.vmap(draw))
 
-    def cast_one(turn: jax.Array, nearest: jax.Array) -> jax.Array:
-        row = tuple(terms[numbers[turn]])
+
+def _cast(shape: Shape, end: int, following: jax.Array, terms: jax.Array, pixels: Triple, search: Search) -> Search:
+    """Take the search through the solids of this shape, whose numbers stop short of `end`."""
+
+    def cast_one(search: Search) -> Search:
+        number, nearest = search
+        row = tuple(terms[number])
         depth = entry_depth(shape, row[9:12], _through_pixels(row[:9], pixels), row[12:])
-        return jnp.minimum(nearest, _pack(jnp.where(depth > NEAR, depth, jnp.inf), numbers[turn]))
+        return following[number + 1], jnp.minimum(nearest, _pack(jnp.where(depth > NEAR, depth, jnp.inf), number))
 
-    return jax.lax.fori_loop(0, wanted.sum(), cast_one, nearest)
+    return jax.lax.while_loop(lambda search: search[0] < end, cast_one, search)
+
+
+def _paint(mask: jax.Array, channels: Callable[[], Triple]) -> jax.Array:
+    """Packed colours within `mask`, and zero elsewhere."""
+
+    def paint() -> jax.Array:
+        red, green, blue = ((jnp.clip(channel, 0, 1) * 255 + 0.5).astype(jnp.int32) for channel in channels())
+        return jnp.where(mask, red | green << 8 | blue << 16, 0)
+
+    return jax.lax.cond(mask.any(), paint, lambda: jnp.zeros(mask.shape, jnp.int32))
 
 
 def _shade(row: Triple, pixels: Triple, depth: jax.Array, up: jax.Array) -> Triple:

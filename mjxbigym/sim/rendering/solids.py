@@ -85,6 +85,13 @@ def entry_depth(shape: Shape, origin: Triple, direction: Triple, half: Triple) -
     return jnp.where(hit, enter, jnp.inf)
 
 
+def encloses(shape: np.ndarray, point: Triple) -> jax.Array:
+    """Whether each unit shape has its `point` inside."""
+    x, y, z = (coordinate * coordinate for coordinate in point)
+    across = jnp.where(shape == Shape.CYLINDER, x + y, jnp.maximum(x, y))
+    return jnp.where(shape == Shape.ELLIPSOID, x + y + z, jnp.maximum(across, z)) < 1
+
+
 def unit_normal(shape: jax.Array, point: Triple) -> Triple:
     """The outward normal, not normalised, at a point on the surface of each pixel's unit shape."""
     x, y, z = point

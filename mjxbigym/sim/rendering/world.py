@@ -45,7 +45,7 @@ def background(eye: jax.Array, direction: Triple, pixel_angle: jax.Array) -> Tri
 
 def _stripes(position: jax.Array, footprint: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Along one axis: a square wave in [-1, 1] that flips at every tile, and the share of the pixel under a line."""
-    offset = position % (2 * TILE) - TILE  # from the nearest line
+    offset = position - 2 * TILE * jnp.floor(position / (2 * TILE)) - TILE  # from the nearest line; % is much slower
     to_edge = jnp.minimum(abs(offset), TILE - abs(offset))
     checker = jnp.sign(offset) * jnp.minimum(2 * to_edge / footprint, 1)
     covered = jnp.clip((LINE_WIDTH + footprint) / 2 - abs(offset), 0, LINE_WIDTH)
