@@ -1,12 +1,19 @@
 defaults:
-  - _self_
-  - environment
   - quiet_hydra
-  - agent: cqn_as
-  - preset: paper
-  - optional agent_preset: ${agent}_${preset}
+  - _self_
+  - suite: cpu
 
-task: dishwasher_close
-engines: [native, mjx_jax, mjx_warp]
-num_envs: 16
-seconds: 5.0  # for each row
+# Each of these can be asked for: stepping, batches, cameras, scoring, updates, training, start_up, growth, sharing, agreement.
+rows: ???
+tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training
+agents: [cqn_as]  # the first is the one that is scored
+preset: paper
+sizes: [1, 16, 100, 400]  # environments in a batch
+scored_episodes: 8  # for each of five checkpoints
+scored_steps: 100  # of each; null for the task's own limit
+engine: auto
+wbc: auto
+platform: auto
+rounds: 3
+seconds: 1.0  # at least, for each piece of work in each round
+out: benchmarks

@@ -2,15 +2,21 @@ defaults:
   - environment
   - quiet_hydra
   - policy: checkpoints
+  - mapping: null  # of policy=remote: plain unless given, or pi05
   - _self_
 
 runs: null  # the folder whose runs are scored; "runs" unless given
-task: null  # needed by scripted and idle; with checkpoints, scores only this task's runs
+task: null  # with checkpoints, scores only this task's runs; every other policy needs it
 checkpoints: last_five  # or all, for learning curves; the table still takes the last five
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
-num_envs: 100  # episodes played at once; it does not change which are played
+num_envs: null  # episodes played at once: 500 on an accelerator, and a few for each core on a CPU
 engine: auto  # or mjx_warp, mjx_jax, native; it need not be the one that a run trained on
-physics: null  # each run's own; fast for scripted and idle
+physics: null  # each run's own; fast for other policies
+platform: auto  # or gpu, cpu, tpu: the job fails if JAX has started on another
+devices: 1  # that share the episodes
 video: true
-out: scores
+trace: true  # the actions of every step
+latency: true
+recorded_episodes: 1  # of each run's last checkpoint get a video and a trace
+out: scores  # what it already holds is not played again

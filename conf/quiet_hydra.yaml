@@ -14,8 +14,11 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${out}/.sweep
+    dir: ${oc.select:out,.}/.sweeps/${now:%Y-%m-%d_%H-%M-%S-%f}  # the launcher's files and the jobs' logs
     subdir: .
+  callbacks:
+    check:
+      _target_: mjxbigym.cli.sweeps.CheckEveryJob
   hydra_logging:
     root:
       level: WARNING

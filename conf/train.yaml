@@ -7,6 +7,7 @@ defaults:
   - demos: scripted
   - preset: paper
   - optional agent_preset: ${agent}_${preset}  # taken from `presets` in the agent's file
+  - experiment: null  # paper: its whole grid
 
 task: ???
 seed: 1
@@ -17,4 +18,13 @@ budget:  # an agent is charged in one of these
   updates: 101000  # if it learns offline
 rollouts: null  # a folder of online runs, whose episodes an offline agent learns from besides the demonstrations
 blank_cameras: false  # true shows the policy black pictures, to measure what it gains from the real ones
+platform: auto  # or gpu, cpu, tpu: the job fails if JAX has started on another
+devices: 1  # that share each update's batch
+wandb:
+  mode: disabled  # or offline, online
+  project: mjxbigym
+  entity: null  # the account's default
+  group: null  # the sweep's name
+  videos: true  # of one episode at every fifth checkpoint
+dry_run: false  # true checks every job and prints its command, but trains nothing
 out: runs

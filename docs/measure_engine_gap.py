@@ -1,4 +1,4 @@
-"""Plays three demonstrators on every engine, and prints the table of `differences.md`. Run it with `make engine-gap`."""
+"""Plays three demonstrators on every engine, and prints the table of `differences.md`. Run: `make engine-gap`."""
 
 import statistics
 

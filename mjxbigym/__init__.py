@@ -5,10 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mjxbigym.env import make
+    from mjxbigym.gym import make_gym, make_gym_vector
+    from mjxbigym.programs.development import DevelopmentEnv
+    from mjxbigym.scoring import score
     from mjxbigym.tasks import TASKS
 
-__all__ = ["TASKS", "make"]
-_HOMES = {"TASKS": "mjxbigym.tasks", "make": "mjxbigym.env"}
+__all__ = ["TASKS", "DevelopmentEnv", "make", "make_gym", "make_gym_vector", "score"]
+_HOMES = {
+    "TASKS": "mjxbigym.tasks",
+    "DevelopmentEnv": "mjxbigym.programs.development",
+    "make": "mjxbigym.env",
+    "make_gym": "mjxbigym.gym",
+    "make_gym_vector": "mjxbigym.gym",
+    "score": "mjxbigym.scoring",
+}
 
 
 def __getattr__(name: str) -> Any:

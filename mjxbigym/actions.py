@@ -1,11 +1,15 @@
 """The action vector: its slots, its ranges, and what it asks of the servos."""
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.sim import joints
 from mjxbigym.wbc.controller import STANDING_HEIGHT, Command
+
+Array = TypeVar("Array", jax.Array, np.ndarray)
 
 # Slots in physical units. The 21-slot layout has the torso pitch after the yaw rate.
 FORWARD, LEFTWARD, HEIGHT, YAW_RATE, PITCH = range(5)
@@ -26,11 +30,11 @@ def action_ranges(torso_pitch: bool) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def normalize(physical: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
+def normalize(physical: Array, low: Array, high: Array) -> Array:
     return 2 * (physical - low) / (high - low + 1e-8) - 1
 
 
-def denormalize(action: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
+def denormalize(action: Array, low: Array, high: Array) -> Array:
     return (action + 1) / 2 * (high - low + 1e-8) + low
 
 

@@ -4,12 +4,16 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from mjxbigym.errors import check_count
+from mjxbigym.errors import UserError, check_count
 from mjxbigym.protocol import CHECKPOINT_INTERVAL, SCORED_CHECKPOINTS
 
 Unit = Literal["interactions", "updates"]
 
 _CHECKPOINTS = 20  # in the paper's budget
+
+
+class BudgetExhaustedError(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,14 @@ class Budget:
         if self.grant(taken := charged.spent - self.spent) != taken:
             raise RuntimeError(f"{taken} {self.unit} were taken, but only {self.grant(taken)} granted.")
         return charged
+
+    def pay(self, interactions: int) -> Self:
+        """For work that saves no checkpoints. What would exceed the limit is refused whole."""
+        if interactions > (left := self.limit - self.spent):
+            raise BudgetExhaustedError(
+                f"That costs {interactions} interactions, but {left} of {self.limit:,} are left."
+            )
+        return replace(self, interactions=self.interactions + interactions)
 
     def steps_per_env(self, num_envs: int) -> int:
         """The most that one of `num_envs` environments steps. The last step before a checkpoint may use only some."""

@@ -1,11 +1,24 @@
-"""Where downloaded weights and generated demonstrations are kept."""
+"""Where downloaded weights, demonstrations and compiled code are kept."""
 
 import os
 from pathlib import Path
 
 import platformdirs
 
+_MOST_COMPILED = 4 * 2**30  # bytes
+
 
 def cache_folder() -> Path:
     """`MJXBIGYM_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("MJXBIGYM_CACHE") or platformdirs.user_cache_dir("mjxbigym")).expanduser()
+
+
+def keep_compiled_code() -> None:
+    """Turn on JAX's compile cache, unless the user has set one up. Call it before anything is compiled."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        # Only with a limit does JAX lock the folder, which jobs that start together need.
+        jax.config.update("jax_compilation_cache_max_size", _MOST_COMPILED)

@@ -24,6 +24,7 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             read_only=not writable,
             create=writable,
+            cleanup_tmp_directories=writable,
             enable_async_checkpointing=False,
         )
         self._manager = ocp.CheckpointManager(self._folder, options=options)
@@ -42,7 +43,13 @@ class Checkpoints:
         policy = jax.device_get({"params": params, "scaling": asdict(scaling)})
         about = {"format_version": FORMAT_VERSION, "budget": asdict(budget)}
         items = ocp.args.Composite(policy=ocp.args.StandardSave(policy), about=ocp.args.JsonSave(about))
-        self._manager.save(budget.spent, args=items)
+        try:
+            self._manager.save(budget.spent, args=items)
+        except Exception as error:  # TensorStore reports a full disk as a ValueError
+            raise UserError(
+                f"Could not save the checkpoint {self._folder / str(budget.spent)}. Earlier ones are intact. "
+                "Check the free space and the folder's permissions, and repeat the command."
+            ) from error
 
     def load(self, step: int) -> tuple[Params, Scaling]:
         try:

@@ -10,19 +10,20 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from mjxbigym import actions
-from mjxbigym.errors import UserError, check_count
-from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS, Outcome
+from mjxbigym.devices import Devices
+from mjxbigym.errors import UserError, check_choice, check_count
+from mjxbigym.protocol import HOLD_STEPS, IMAGE_SIZE, WARMUP_STEPS, Outcome
 from mjxbigym.sim import joints
-from mjxbigym.sim.engines import choose_engine, make_engine
+from mjxbigym.sim.engines import check_engine, choose_engine, make_engine
 from mjxbigym.sim.pelvis import has_fallen
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import Renderer
-from mjxbigym.sim.scene import build_scene
+from mjxbigym.sim.scene import PHYSICS, build_scene
 from mjxbigym.tasks import get_task
 from mjxbigym.tasks.task import Task
 from mjxbigym.types import Observation, select
 from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, ControllerState, control
-from mjxbigym.wbc.weights import Controller, load_controller
+from mjxbigym.wbc.weights import CONTROLLERS, Controller, load_controller
 
 _ROAMING_LIMIT = 10.0  # m from the origin
 
@@ -97,8 +98,11 @@ class Env:
         physics: str,
         max_contacts: int | None,
         blank_cameras: bool = False,
+        devices: int = 1,
     ):
         check_count("num_envs", num_envs)
+        self.devices = Devices(devices)
+        self.devices.check_shares("num_envs", num_envs)
         max_contacts = task.max_contacts if max_contacts is None else max_contacts
         check_count("max_contacts", max_contacts)
         self.task, self.num_envs, self.wbc, self.physics, self.max_contacts = task, num_envs, wbc, physics, max_contacts
@@ -120,25 +124,33 @@ class Env:
         self._pinned_qvel = np.array([joint.dofadr[0] for joint in pinned], int)
         # Compiled in parts: a plain Python loop is then fast too, and `reset` and `step` share the physics, which
         # takes MJX most of a minute to compile.
-        self._simulate, self._judge = jax.jit(self._run_control_step), jax.jit(self._apply_rules)
-        self._pin, self._place = jax.jit(self._hold_pinned_joints), jax.jit(self.engine.place)
+        self._simulate, self._judge = jax.jit(self.devices.split(self._run_control_step)), jax.jit(self._apply_rules)
+        self._pin, self._restore = jax.jit(self._hold_pinned_joints), jax.jit(self._place_recorded)
+        self._end_warm_up = jax.jit(self._copy_and_place)
         self._observe = jax.jit(self._draw_and_sense)
-        self._to_physical = jax.jit(lambda a: self.denormalize_action(jnp.where(jnp.isinf(a), a, jnp.clip(a, -1, 1))))
+        self._observe_slots = jax.jit(self._draw_and_sense_slots, static_argnames="size")
+        self._clip = jax.jit(lambda action: jnp.where(jnp.isinf(action), action, jnp.clip(action, -1, 1)))
+        self._to_physical = jax.jit(self.denormalize_action)
 
     def reset(self, seeds: Iterable[int]) -> EnvState:
         """Lay out one episode per seed, as upstream does, and run the warm-up. Layouts are drawn on the host."""
         seeds = list(seeds)
         if len(seeds) != self.num_envs:
             raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seeds)}.")
-        qpos, mocap_pos = (
-            jnp.asarray(np.stack(part), jnp.float32) for part in zip(*map(self.lay_out, seeds), strict=True)
+        qpos, mocap_pos = (np.stack(part, dtype=np.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
+        # Of equal layouts, only the first warms up. The others sit it out as if they had ended, and then copy it.
+        layouts = np.concatenate([qpos, mocap_pos.reshape(self.num_envs, -1)], axis=1)
+        _, first, kind = np.unique(layouts, axis=0, return_index=True, return_inverse=True)
+        physics = Physics.unplaced(
+            self.model, jnp.array(qpos), jnp.zeros((len(qpos), self.model.nv)), jnp.array(mocap_pos)
         )
-        physics = Physics.unplaced(self.model, qpos, jnp.zeros((self.num_envs, self.model.nv)), mocap_pos)
-        state = EnvState.start(physics, len(self._lamps))
-        standing = jnp.tile(actions.standing_action(self.action_size), (self.num_envs, 1))
+        state = EnvState.start(physics, len(self._lamps)).replace(terminated=first[kind] != np.arange(self.num_envs))
+        standing = np.tile(actions.standing_action(self.action_size), (self.num_envs, 1))
+        state, standing, pinned = self.devices.by_row(jax.device_put((state, standing, qpos)))
         for _ in range(WARMUP_STEPS):
-            state = self._pin(self._simulate(state, standing), qpos)
-        return state.replace(physics=self._place(state.physics), fell=has_fallen(state.qpos))
+            state = self._simulate(state, standing)
+            state = self._pin(state, pinned) if self.task.pinned else state
+        return self._end_warm_up(state, first[kind])
 
     def step(self, state: EnvState, action: ArrayLike) -> EnvState:
         """Advance by 20 ms under `action` [N, A], clipped to [-1, 1]. A finished episode stays as it ended.
@@ -155,16 +167,25 @@ class Env:
         if not isinstance(action, jax.core.Tracer) and not np.isfinite(action).all():
             env, slot = np.argwhere(~np.isfinite(action))[0]
             raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {action[env, slot]}.")
+        return self.drive(state, self._clip(action))
+
+    def drive(self, state: EnvState, action: ArrayLike) -> EnvState:
+        """`step`, with `action` neither checked nor clipped to [-1, 1]. The robot's own, wider, limits still hold."""
         return self._judge(self._simulate(state, self._to_physical(action)))
 
     def observe(self, state: EnvState, wanted: ArrayLike = True) -> Observation:
         """The three cameras and the proprioception of `state`. Pictures that are not `wanted` [N] are left black."""
         return self._observe(state.physics, state.lit, wanted)
 
+    def observe_slots(
+        self, state: EnvState, slots: ArrayLike, wanted: ArrayLike, size: int = IMAGE_SIZE
+    ) -> Observation:
+        """`observe` for some rows of `state`, which the devices share out, with pictures of any `size`."""
+        return self._observe_slots(state.physics, state.lit, slots, wanted, size)
+
     def restore(self, qpos: ArrayLike, qvel: ArrayLike, mocap_pos: ArrayLike, lit: ArrayLike) -> EnvState:
         """Any number of recorded states, ready to be observed. The controller and the counters start afresh."""
-        physics = Physics.unplaced(self.model, *(jnp.asarray(part, jnp.float32) for part in (qpos, qvel, mocap_pos)))
-        return EnvState.start(self._place(physics), len(self._lamps)).replace(lit=jnp.asarray(lit))
+        return self._restore(*(jnp.asarray(part, jnp.float32) for part in (qpos, qvel, mocap_pos)), jnp.asarray(lit))
 
     def normalize_action(self, physical: ArrayLike) -> jax.Array:
         """Map physical actions [..., A] to the policy's, in which the demonstrations' ranges are [-1, 1]."""
@@ -212,9 +233,17 @@ class Env:
             raise UserError(f"{self.task.name} has {self.action_size} action slots; got shape {values.shape}.")
         return values
 
-    def _draw_and_sense(self, physics: Physics, lit: jax.Array, wanted: jax.Array) -> Observation:
-        rgb = self.renderer.robot_views(physics, self.colours(lit), not self.blank_cameras and wanted)
+    def _draw_and_sense(
+        self, physics: Physics, lit: jax.Array, wanted: jax.Array, size: int = IMAGE_SIZE
+    ) -> Observation:
+        rgb = self.renderer.robot_views(physics, self.colours(lit), wanted & (not self.blank_cameras), size)
         return Observation(rgb, self.proprioception(physics.qpos, physics.qvel))
+
+    def _draw_and_sense_slots(
+        self, physics: Physics, lit: jax.Array, slots: jax.Array, wanted: jax.Array, size: int
+    ) -> Observation:
+        draw = self.devices.split(lambda *rows: self._draw_and_sense(*rows, size=size))
+        return draw(*jax.tree.map(lambda rows: rows[slots], (physics, lit)), wanted)
 
     def _run_control_step(self, state: EnvState, physical: jax.Array) -> EnvState:
         """Run the controller, the physics and the lamps. A world that diverges keeps its last sound state."""
@@ -235,6 +264,15 @@ class Env:
         finite = jax.tree.map(lambda field: jnp.nan_to_num(field, posinf=0, neginf=0), state.physics)
         stopped = state.replace(physics=finite, unstable=state.unstable | ~state.done)
         return select(active & ~faults.unstable, moved, stopped)
+
+    def _place_recorded(self, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array, lit: jax.Array) -> EnvState:
+        physics = self.engine.place(Physics.unplaced(self.model, qpos, qvel, mocap_pos))
+        return EnvState.start(physics, len(self._lamps)).replace(lit=lit)
+
+    def _copy_and_place(self, state: EnvState, sources: jax.Array) -> EnvState:
+        state = jax.tree.map(lambda rows: rows[sources], state)
+        physics = self.devices.split(self.engine.place)(state.physics)
+        return self.devices.by_row(state.replace(physics=physics, fell=has_fallen(state.qpos)))
 
     def _hold_pinned_joints(self, state: EnvState, qpos: jax.Array) -> EnvState:
         qpos = state.qpos.at[:, self._pinned_qpos].set(qpos[:, self._pinned_qpos])
@@ -259,6 +297,17 @@ class Env:
         return select(state.done, state.replace(reward=jnp.zeros_like(state.reward)), judged)
 
 
+def check_settings(engine: str, wbc: str, physics: str, max_contacts: int | None) -> None:
+    """What can be checked of a command's settings without starting a device."""
+    check_choice("physics", physics, PHYSICS)
+    check_choice("wbc", wbc, CONTROLLERS)
+    check_engine(engine, physics)
+    if max_contacts is not None:
+        check_count("max_contacts", max_contacts)
+        if engine == "native" or physics == "reference":
+            raise UserError("The native engine has no fixed buffers, so max_contacts does nothing. Leave it out.")
+
+
 def make(
     task: str | Task,
     num_envs: int = 1,
@@ -267,7 +316,9 @@ def make(
     physics: str = "fast",
     max_contacts: int | None = None,
     blank_cameras: bool = False,
+    devices: int = 1,
 ) -> Env:
     """Build a batch of environments for one of `TASKS`, or your own. See `docs/environment.md`."""
     task = task if isinstance(task, Task) else get_task(task)
-    return Env(task, num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras)
+    check_settings(choose_engine(engine, physics)[0], wbc, physics, max_contacts)
+    return Env(task, num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras, devices)

@@ -1,6 +1,7 @@
 """Writing files so that an interruption never leaves half of one."""
 
 import contextlib
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())  # or a power cut could keep the new name and lose the content
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

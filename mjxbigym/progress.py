@@ -1,14 +1,56 @@
 """What commands tell the user while they work. It goes to standard error, which leaves standard output to results."""
 
+import contextlib
 import sys
+import threading
+import time
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
+_LONGEST_SILENCE = 25  # s
+
+
+class _Voice:
+    """Standard error, with the time at which it was last written to."""
+
+    last = time.monotonic()
+
+    def write(self, text: str) -> int:
+        self.last = time.monotonic()
+        return sys.stderr.write(text)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(sys.stderr, name)
+
+
+_VOICE = _Voice()
+
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(message, file=_VOICE)  # type: ignore[arg-type]
 
 
-def progress_bar(description: str, total: int, unit: str) -> tqdm:
+def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> tqdm:
     """With the time left. It is redrawn rarely where nobody is watching, as in a cluster's log file."""
-    return tqdm(desc=description, total=total, unit=unit, smoothing=0.1, mininterval=0.2 if sys.stderr.isatty() else 15)
+    interval = 0.2 if sys.stderr.isatty() else 15
+    options = {"unit": unit, "smoothing": 0.1, "mininterval": interval, "initial": initial, "dynamic_ncols": True}
+    return tqdm(desc=description, total=total, file=_VOICE, **options)  # type: ignore[call-overload]
+
+
+@contextlib.contextmanager
+def never_silent() -> Iterator[None]:
+    """Compiling can take minutes, which would look like a hang."""
+    over, started = threading.Event(), time.monotonic()
+    _VOICE.last = started
+
+    def watch() -> None:
+        while not over.wait(_VOICE.last + _LONGEST_SILENCE - time.monotonic()):
+            if time.monotonic() - _VOICE.last >= _LONGEST_SILENCE:
+                say(f"Still working, after {time.monotonic() - started:.0f} s.")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

@@ -6,7 +6,6 @@ with the action and reward that led to it. An episode's length is stored at its 
 its lane overwrites that row.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +22,7 @@ _FRAME = (len(CAMERAS), IMAGE_SIZE, IMAGE_SIZE, 3)
 
 
 class ReplayState(struct.PyTreeNode):
-    rgb: jax.Array  # uint8 [rows, 63504]
+    rgb: jax.Array  # uint8 [rows, camera, 84, 84, 3]
     state: jax.Array  # float32 [rows, D]
     action: jax.Array  # float32 [rows, A]
     reward: jax.Array  # float32 [rows]
@@ -32,6 +31,7 @@ class ReplayState(struct.PyTreeNode):
     successful: jax.Array  # bool [rows], whether that episode counts as a demonstration
     first_row: jax.Array  # int32 [lanes], of each episode in progress
     steps: jax.Array  # int32 [lanes], stored of it so far
+    written: jax.Array  # int32 [lanes], rows ever written to each
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Replay:
 
     def init(self) -> ReplayState:
         return ReplayState(
-            rgb=jnp.zeros((self.rows, math.prod(_FRAME)), jnp.uint8),
+            rgb=jnp.zeros((self.rows, *_FRAME), jnp.uint8),
             state=jnp.zeros((self.rows, self.state_size)),
             action=jnp.zeros((self.rows, self.action_size)),
             reward=jnp.zeros(self.rows),
@@ -61,12 +61,13 @@ class Replay:
             successful=jnp.zeros(self.rows, bool),
             first_row=self.recorded_rows + self.lane_rows * jnp.arange(self.lanes),
             steps=jnp.full(self.lanes, -1, jnp.int32),
+            written=jnp.zeros(self.lanes, jnp.int32),
         )
 
     def write_observations(self, state: ReplayState, rows: jax.Array, observation: Observation) -> ReplayState:
         """Rows past the end are dropped, which is how writes are masked."""
         return state.replace(
-            rgb=state.rgb.at[rows].set(observation.rgb.reshape(len(rows), -1), mode="drop"),
+            rgb=state.rgb.at[rows].set(observation.rgb, mode="drop"),
             state=state.state.at[rows].set(observation.state, mode="drop"),
             length=state.length.at[rows].set(0, mode="drop"),
         )
@@ -89,7 +90,7 @@ class Replay:
     def begin(self, state: ReplayState, observation: Observation, mask: jax.Array) -> ReplayState:
         """Start an episode in each lane of `mask`, with its first observation."""
         first_row = jnp.where(mask, self._row(state.first_row, state.steps + 1), state.first_row)
-        state = state.replace(first_row=first_row, steps=jnp.where(mask, 0, state.steps))
+        state = state.replace(first_row=first_row, steps=jnp.where(mask, 0, state.steps), written=state.written + mask)
         return self.write_observations(state, jnp.where(mask, first_row, self.rows), observation)
 
     def add(self, state: ReplayState, transition: Transition, mask: jax.Array) -> ReplayState:
@@ -108,6 +109,7 @@ class Replay:
             length=state.length.at[ended].set(steps, mode="drop"),
             successful=state.successful.at[ended].set(transition.reward > 0, mode="drop"),
             steps=steps,
+            written=state.written + mask,
         )
 
     def draw(
@@ -128,27 +130,36 @@ class Replay:
         return first_rows, jax.random.randint(step_key, first_rows.shape, 1, last + 1)
 
     def gather(
-        self, state: ReplayState, first_rows: jax.Array, steps: jax.Array, frames: int, horizon: Horizon
+        self,
+        state: ReplayState,
+        first_rows: jax.Array,
+        steps: jax.Array,
+        frames: int,
+        horizon: Horizon,
+        shifts: ArrayLike = 0,
     ) -> Batch:
-        """The transitions that `draw` chose. Past an episode's edge, its first frame or last action is repeated."""
+        """The transitions that `draw` chose. Past an episode's edge, its first frame or last action is repeated.
+
+        `shifts` [2, B, camera, 2] moves the window over the pictures of each observation and of the next one.
+        """
+        shifts = jnp.broadcast_to(shifts, (2, len(steps), len(CAMERAS), 2))
         length = state.length[first_rows, None]
 
         def rows(offsets: jax.Array) -> jax.Array:
             return self._row(first_rows[:, None], jnp.clip(steps[:, None] + offsets, 0, length))
 
-        def stack(offsets: jax.Array) -> Observation:
-            rgb = state.rgb[rows(offsets)].reshape(-1, frames, *_FRAME)
-            rgb = jnp.moveaxis(rgb, 1, -2).reshape(-1, *_FRAME[:-1], 3 * frames)
+        def stack(offsets: jax.Array, shift: jax.Array) -> Observation:
+            rgb = stack_and_shift(state.rgb, rows(offsets), shift)
             return Observation(rgb, state.state[rows(offsets)].reshape(len(rgb), -1))
 
         ahead = jnp.arange(horizon.backup)
         taken = steps[:, None] + ahead <= length
         return Batch(
-            observation=stack(jnp.arange(-frames, 0)),
+            observation=stack(jnp.arange(-frames, 0), shifts[0]),
             action=state.action[rows(jnp.arange(horizon.planned))],
             reward=(taken * horizon.reward_discount**ahead * state.reward[rows(ahead)]).sum(1),
             discount=jnp.where(state.terminated[rows(ahead)].any(1), 0.0, horizon.discount ** taken.sum(1)),
-            next_observation=stack(jnp.arange(-frames, 0) + taken.sum(1, keepdims=True)),
+            next_observation=stack(jnp.arange(-frames, 0) + taken.sum(1, keepdims=True), shifts[1]),
             demo=state.successful[first_rows],
         )
 
@@ -157,6 +168,23 @@ class Replay:
         into_lane = (first_row - self.recorded_rows) % self.lane_rows
         wrapped = first_row - into_lane + (into_lane + step) % self.lane_rows
         return jnp.where(first_row < self.recorded_rows, first_row + step, wrapped)
+
+
+def stack_and_shift(rgb: jax.Array, rows: jax.Array, shift: jax.Array) -> jax.Array:
+    """Frames `rows` [B, F] joined along the channels, in one gather. `shift` [B, camera, 2] is down and to the right.
+
+    Where the shifted window leaves a picture, its edge is repeated.
+    """
+    _, cameras, size, *_ = rgb.shape
+    y, x = jnp.moveaxis(jnp.clip(shift[..., None] + jnp.arange(size), 0, size - 1), 2, 0)
+    where = (
+        rows[:, None, None, None],
+        jnp.arange(cameras)[:, None, None, None],
+        y[..., None, None],
+        x[..., None, :, None],
+    )
+    pixels = rgb.at[where].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return pixels.reshape(*pixels.shape[:4], -1)
 
 
 def _draw_among(eligible: jax.Array, key: jax.Array, size: int) -> jax.Array:

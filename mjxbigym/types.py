@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.typing import ArrayLike
 
 Tree = TypeVar("Tree")
 Params = Any  # a pytree of arrays
@@ -70,6 +71,10 @@ class Scaling(struct.PyTreeNode):
         """Take the statistics of `states` [rows, D], every row of the demonstrations."""
         # Upstream divides by std + 1e-8, which explodes an entry that the demonstrations keep constant.
         return cls(states.mean(0), jnp.maximum(states.std(0), 1e-3), action_low, action_high)
+
+    def to_physical(self, action: ArrayLike) -> jax.Array:
+        """These ranges, and not the environment's, say what the policy's actions mean."""
+        return self.action_low + (action + 1) / 2 * (self.action_high - self.action_low)
 
     def standardise(self, observation: Observation) -> Observation:
         """Z-score the state of an unstacked observation."""

@@ -1,21 +1,39 @@
+import contextlib
+import io
 import os
+import sys
 from pathlib import Path
+
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # simulated; all but the tests of several devices use only the first
 
 import hydra
 import pytest
+from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
+from filelock import FileLock
 from omegaconf import OmegaConf
 
-from mjxbigym.cli.front_door import CONF, compose, to_dataclass
+from mjxbigym.cache import keep_compiled_code
+from mjxbigym.cli import main as cli
+from mjxbigym.cli.settings import CONF, compose, to_dataclass
 from mjxbigym.training.config import TrainConfig
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder that the test processes share."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def isolated(tmp_path_factory):
-    """Keeps the tests out of the user's cache, and names a weights folder so that nothing is downloaded."""
-    os.environ["MJXBIGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def isolated(common):
+    """Keeps the tests out of the user's cache and accounts, and names a weights folder so that nothing is fetched."""
+    os.environ["MJXBIGYM_CACHE"] = os.environ.get("MJXBIGYM_TEST_CACHE") or str(common / "cache")
     os.environ.setdefault("MJXBIGYM_WBC_DIR", str(SHARED / "groot_wbc"))
+    os.environ.pop("SLURM_JOB_ID", None)
+    keep_compiled_code()
 
 
 @pytest.fixture(scope="session")
@@ -26,11 +44,20 @@ def groot_folder(isolated):
     return folder
 
 
+def shared_folder(name, holds):
+    if not (SHARED / name).is_dir():
+        pytest.skip(f"needs {holds} in {SHARED / name}")
+    return SHARED / name
+
+
 @pytest.fixture(scope="session")
 def golden_folder():
-    if not (SHARED / "golden").is_dir():
-        pytest.skip(f"needs the reference implementations' outputs in {SHARED / 'golden'}")
-    return SHARED / "golden"
+    return shared_folder("golden", "the reference implementations' outputs")
+
+
+@pytest.fixture(scope="session")
+def wire_folder():
+    return shared_folder("wire", "frames recorded from LoongForge and openpi")
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +70,38 @@ def train_config():
         return to_dataclass(OmegaConf.merge(settings, {"agent": agent}), TrainConfig)
 
     return settings_for
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    """Runs `mjxbigym ...` in this process, in an empty folder. Returns what it printed, or its error."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["mjxbigym", *map(str, arguments)])
+        try:
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                cli.main()
+        except SystemExit as stop:
+            return stop.code or printed.getvalue()
+        return printed.getvalue()
+
+    return command
+
+
+@pytest.fixture
+def short_episodes(monkeypatch):
+    shorten_episodes(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def trained(common):
+    """The folder of a tiny CQN-AS run. Tests copy it before they change it."""
+    with FileLock(common / "trained.lock"):
+        if not (home := common / "trained").exists():
+            home.mkdir()
+            finished = mjxbigym_in(home, "train", *TINY, *TRAINED)
+            assert finished.returncode == 0, finished.stderr
+    assert [path.name for path in home.iterdir()] == ["runs"]
+    (record,) = home.rglob("run.json")
+    return record.parent

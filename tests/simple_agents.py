@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 
 from mjxbigym import actions
@@ -41,6 +42,22 @@ class Counting(AgentConfig):
 @dataclasses.dataclass
 class OnlineCounting(Counting, OnlineAgentConfig):
     pass
+
+
+@dataclasses.dataclass
+class Absorbing(OnlineCounting):
+    """Its weights are a running hash of all that it has been given, and its actions depend on them."""
+
+    def init(self, observation, key):
+        return super().init(observation, key) | {"hash": jax.random.bits(key)}
+
+    def update(self, state, batch, key):
+        counted, metrics = super().update(state, batch, key)
+        words = [jax.lax.bitcast_convert_type(jnp.float32(leaf), jnp.uint32) for leaf in jax.tree.leaves(batch)]
+        return counted | {"hash": 31 * state["hash"] + sum(w.sum() for w in words) + jax.random.bits(key)}, metrics
+
+    def plan(self, params, observation, keys):
+        return super().plan(params, observation, keys) + params["hash"] % 100 / 1e4
 
 
 def counting(train_config, schema=OnlineCounting, diverges_after=10**6):

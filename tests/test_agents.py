@@ -4,14 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.encoder import Encoder
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.cli.front_door import CONF
+from mjxbigym.cli.settings import CONF
+from mjxbigym.devices import Devices
 from mjxbigym.replay import Replay
+from mjxbigym.training.learning import Learner
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.types import Observation, Scaling
 
@@ -67,11 +68,20 @@ def play(act, actor, params):
     return taken, successes.mean()
 
 
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in AGENTS])
+CASES = [
+    pytest.param((name, precision), id=f"{name}-{precision}", marks=[pytest.mark.xdist_group(name + precision), *slow])
+    for name in AGENTS
+    for precision, slow in (("float32", []), ("bfloat16", [] if name == "deas" else [pytest.mark.slow]))
+]
+
+
+@pytest.fixture(scope="module", params=CASES)
 def trained(request, train_config):
-    config = train_config(f"agent={request.param}", "preset=quick", batch_size=8).agent
+    name, precision = request.param
+    config = train_config(f"agent={name}", "preset=quick", batch_size=8, precision=precision).agent
     actor = Actor(config.build(2), config, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
-    loop, act = OfflineLoop(actor, *demonstrations(np.random.default_rng(0)), seed=0), jax.jit(actor.act)
+    replay, stored = demonstrations(np.random.default_rng(0))
+    loop, act = OfflineLoop(Learner(actor, replay, Devices()), stored, seed=0), jax.jit(actor.act)
     before = play(act, actor, actor.agent.policy_params(loop.agent_state))
     tally, _ = loop.advance(UPDATES)
     params = actor.agent.policy_params(loop.agent_state)
@@ -108,11 +118,3 @@ def test_the_quick_preset_yields_to_the_command_line(train_config, agent):
     assert quick.agent.batch_size < paper.agent.batch_size == 256
     mixed = train_config(f"agent={agent}", "preset=quick", "agent.batch_size=256")
     assert (mixed.agent.batch_size, mixed.agent.learning_rate) == (256, quick.agent.learning_rate)
-
-
-@pytest.mark.parametrize("stride", [2, 4])
-def test_the_encoder_is_the_same_on_an_accelerators_path(monkeypatch, stride):
-    rgb = np.random.default_rng(0).integers(256, size=(2, 1, 84, 84, 6), dtype=np.uint8)
-    on_cpu, params = jax.jit(Encoder((4, 5, 6, 7), stride).init_with_output)(jax.random.key(0), rgb)
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *operands, cpu, default: default(*operands))
-    assert_allclose(jax.jit(Encoder((4, 5, 6, 7), stride).apply)(params, rgb), on_cpu, atol=1e-4)

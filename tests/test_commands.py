@@ -1,99 +1,44 @@
 """The commands, as a user runs them."""
 
-import contextlib
-import csv
 import dataclasses
-import io
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
+import zipfile
 from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
 import pytest
+from commands import (
+    OFFLINE,
+    OWN_AGENTS,
+    ROOT,
+    TESTS,
+    TINY,
+    TRAINED,
+    mjxbigym_in,
+    only_run,
+    rows_of,
+    shell,
+    shorten_episodes,
+)
 from numpy.testing import assert_allclose
 
 import mjxbigym
 from mjxbigym import actions
 from mjxbigym.agents.cqn_as import CQNASConfig
+from mjxbigym.agents.planner import Planner
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.cli import main as cli
+from mjxbigym.doctor import examine
 from mjxbigym.episode import Episode
+from mjxbigym.evaluation import scribe
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.runs import RunRecord
 from mjxbigym.sim.engines.native import NativeEngine
 
-shares_a_run = pytest.mark.xdist_group("trained")
-
-ROOT = Path(__file__).resolve().parents[1]
-TINY = [
-    "task=reach_target_single",
-    "preset=quick",
-    "wbc=builtin",
-    "demos.count=2",
-    "agent.encoder_channels=[2,2]",
-    "agent.hidden_width=8",
-    "agent.levels=2",
-    "agent.batch_size=2",
-    "agent.demo_batch_size=2",
-]
-
-
-def shell(*command, cwd, **variables):
-    return subprocess.run(
-        [sys.executable, *map(str, command)],
-        cwd=cwd,
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-
-
-@pytest.fixture
-def run(monkeypatch, tmp_path):
-    """Runs `mjxbigym ...` in this process, in an empty folder. Returns what it printed, or its error."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["mjxbigym", *map(str, arguments)])
-        try:
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                cli.main()
-        except SystemExit as stop:
-            return stop.code
-        return printed.getvalue()
-
-    return command
-
-
-def shorten_episodes(monkeypatch):
-    task = mjxbigym.TASKS["reach_target_single"]
-    monkeypatch.setitem(mjxbigym.TASKS, task.name, dataclasses.replace(task, time_limit=8))
-
-
-@pytest.fixture
-def short_episodes(monkeypatch):
-    shorten_episodes(monkeypatch)
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    home = tmp_path_factory.mktemp("home")
-    finished = shell(ROOT / "train.py", *TINY, "num_envs=3", "budget.interactions=41", cwd=home)
-    assert finished.returncode == 0, finished.stderr
-    assert [path.name for path in home.iterdir()] == ["runs"]
-    (record,) = home.rglob("run.json")
-    return record.parent
-
-
-def rows_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+OWN_AGENT = [*OWN_AGENTS, "agent=counting", *OFFLINE]
 
 
 def test_an_agent_and_a_task_give_the_papers_settings(train_config):
@@ -117,7 +62,6 @@ def test_an_agent_and_a_task_give_the_papers_settings(train_config):
     assert (config.preset, config.budget.interactions, config.demos.count, config.num_envs) == ("paper", 101_000, 60, 1)
 
 
-@shares_a_run
 def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     """E4, R1."""
     record = RunRecord.read(trained)
@@ -125,7 +69,7 @@ def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     assert {"num_envs=3 (default: 1)", "agent.levels=2 (default: 3)", "wbc=builtin (paper: groot)"} < set(
         record.departures
     )
-    assert (record.config["engine"], record.fingerprint["wbc"], record.demos["seeds"]) == ("native", "builtin", [1, 2])
+    assert (record.config["engine"], record.fingerprint["wbc"], record.demo_seeds) == ("native", "builtin", [1, 2])
     with Checkpoints(trained) as checkpoints:
         assert checkpoints.steps() == list(range(3, 40, 3))
     assert [(row["interactions"], np.isfinite(row["loss"])) for row in rows_of(trained / "metrics.jsonl")] == [
@@ -133,31 +77,33 @@ def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     ]
 
 
-@shares_a_run
 def test_repeating_a_finished_run_leaves_it_alone(trained, run):
     before = {path: path.stat().st_mtime_ns for path in trained.rglob("*.json*")}
-    assert run("train", *TINY, "num_envs=3", "budget.interactions=41", f"out={trained.parents[3]}") == ""
+    assert run("train", *TINY, *TRAINED, f"out={trained.parents[3]}") == ""
     assert before == {path: path.stat().st_mtime_ns for path in trained.rglob("*.json*")}
 
 
-@shares_a_run
 def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run, tmp_path, short_episodes, monkeypatch):
-    """K3, R1, T1."""
-    shutil.copytree(trained, tmp_path / "moved here" / "a")
-    stopped = shutil.copytree(trained, tmp_path / "moved here" / "b")
-    dataclasses.replace(RunRecord.read(stopped), status="stopped").write(stopped)
+    """K3, R1, T1, T3, T4."""
+    for name in "ab":
+        shutil.copytree(trained, tmp_path / "moved here" / name)  # a copy is not another run
+    stopped, record = shutil.copytree(trained, tmp_path / "moved here" / "c"), RunRecord.read(trained)
+    dataclasses.replace(record, status="stopped", id="c", config=record.config | {"seed": 2}).write(stopped)
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "no demonstrations"))
-    table = run("evaluate", "runs='moved here'", "episodes=3", "num_envs=2")
+    table = run("evaluate", "runs='moved here'", "episodes=3")
 
     rows = rows_of(tmp_path / "scores" / "results.jsonl")
-    expected = [(name, step, seed) for name in "ab" for step in range(27, 40, 3) for seed in range(620000, 620003)]
-    assert [(row["run"], row["checkpoint"], row["seed"]) for row in rows] == expected
+    expected = [(n, step, seed) for n in "12" for step in range(27, 40, 3) for seed in range(620000, 620003)]
+    assert sorted((row["run"][-1], row["checkpoint"], row["seed"]) for row in rows) == expected
     assert {(row["task"], row["success"], row["length"], row["termination"]) for row in rows} == {
         ("reach_target_single", 0, 8, "timeout")
     }
-    whole, unfinished = csv.DictReader((tmp_path / "scores" / "suite_summary.csv").read_text().splitlines())
-    assert (whole["runs"], whole["episodes"], whole["timeouts"]) == ("1", "15", "15")
-    assert "unfinished" in unfinished["method"]
+    whole, unfinished = rows_of(tmp_path / "scores" / "summary.csv")
+    assert (whole["runs"], whole["n_episodes"], unfinished["task_suite"]) == (
+        "1",
+        "15",
+        f"{whole['method']} [unfinished]",
+    )
     for departure in (
         "agent.levels=2 (default: 3)",
         "episodes=3 (paper: 100)",
@@ -165,31 +111,75 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
     ):
         assert departure in whole["departures"]
         assert departure in " ".join(table.split())
-    with imageio.get_reader(tmp_path / "scores" / "videos" / "a.mp4") as video:
-        assert (video.count_frames(), video.get_data(0).shape) == (5, (504, 808, 3))
+    filmed, _ = (row for row in rows if row["replay_path"])
+    with imageio.get_reader(tmp_path / "scores" / filmed["replay_path"]) as video:
+        assert (video.count_frames(), video.get_data(0).shape, filmed["checkpoint"]) == (5, (504, 808, 3), 39)
+    assert [step["step"] for step in json.loads((tmp_path / "scores" / filmed["trace_path"]).read_text())] == [
+        *range(8)
+    ]
     assert not (tmp_path / "no demonstrations").exists()
+
+    entry, _ = json.loads((tmp_path / "scores" / "evaluation.json").read_text())["entries"]
+    training, host = entry["provenance"]["training"], entry["provenance"]["evaluation"]["machine"]
+    assert all(
+        [*entry["conditions"].values(), *host.values(), *host["versions"].values(), training["demos"]["revision"]]
+    )
+    assert ({"engine", "renderer", "scene"} < set(entry["conditions"]), training["config"]) == (True, record.config)
+
+    dataclasses.replace(record, id="another training").write(stopped)
+    assert "two trainings with the same settings and seed" in run("evaluate", "runs='moved here'")
+
+
+def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_aside(
+    trained, run, tmp_path, short_episodes
+):
+    """T6."""
+    folder, results = shutil.copytree(trained, tmp_path / "runs" / "a"), tmp_path / "scores" / "results.jsonl"
+    table = run("evaluate", "episodes=3", "video=false")
+    whole = results.read_text().splitlines(keepends=True)
+    results.write_text("".join(whole[:6]) + whole[6][:50])
+    assert "[6 of 15 episodes]" in run("report")
+    assert run("evaluate", "episodes=3", "video=false") == table
+    assert sorted(results.read_text().splitlines(keepends=True)) == sorted(whole)
+
+    shutil.move(folder / "checkpoints" / "39" / "policy", tmp_path / "aside")  # what is scored is not even loaded
+    assert run("evaluate", "episodes=3", "video=false") == table
+    shutil.move(tmp_path / "aside", folder / "checkpoints" / "39" / "policy")
+    dataclasses.replace(RunRecord.read(folder), id="trained again").write(folder)
+    run("evaluate", "episodes=3", "video=false")
+    assert (len(rows_of(results)), len(rows_of(results.with_name("superseded.jsonl")))) == (15, 15)
+
+
+def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
+    """L4."""
+    monkeypatch.setattr(scribe, "write_video", lambda *_: 1 / 0)
+    run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=3", "recorded_episodes=2")
+    rows = rows_of(tmp_path / "scores" / "results.jsonl")
+    assert [(row["replay_path"], bool(row["trace_path"])) for row in rows] == [
+        (None, True),
+        (None, True),
+        (None, False),
+    ]
 
 
 def first_physical_action(folder):
     env = mjxbigym.make("reach_target_single", 1, "native", "builtin")
     with Checkpoints(Path(folder)) as checkpoints:
-        policy = LearnedPolicy(env, CQNASConfig(**RunRecord.read(Path(folder)).config["agent"])).load(
-            *checkpoints.load(39)
-        )
-    return env.denormalize_action(policy.act(policy.init([5]), env.reset([5]))[1])[0].tolist()
+        planner = Planner(CQNASConfig(**RunRecord.read(Path(folder)).config["agent"]), 20, 1, env.devices)
+        policy = LearnedPolicy(env, planner, *checkpoints.load(39))
+    policy.begin(0, 5)
+    return env.denormalize_action(policy.act(env.reset([5]), np.array([0])))[0].tolist()
 
 
-@shares_a_run
 def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_action(trained, tmp_path):
     """D3, K3."""
     script = f"import test_commands; print(test_commands.first_physical_action({trained.name!r}))"
-    variables = {"PYTHONPATH": str(ROOT / "tests"), "MJXBIGYM_CACHE": str(tmp_path), "JAX_NUM_CPU_DEVICES": "2"}
+    variables = {"MJXBIGYM_CACHE": str(tmp_path), "JAX_NUM_CPU_DEVICES": "3"}
     elsewhere = shell("-c", script, cwd=trained.parent, **variables)
     assert elsewhere.returncode == 0, elsewhere.stderr
     assert_allclose(json.loads(elsewhere.stdout), first_physical_action(trained), atol=1e-6)
 
 
-@shares_a_run
 def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_path):
     """D3."""
     shutil.copy(trained / "run.json", tmp_path)
@@ -201,33 +191,18 @@ def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_pa
             scaling.replace(action_low=scaling.action_low / 2, action_high=scaling.action_high / 2),
         )
     assert_allclose(scaling.action_high, actions.action_ranges(False)[1])
-    assert_allclose(first_physical_action(tmp_path), np.divide(first_physical_action(trained), 2), atol=1e-6)
+    expected = np.clip(np.divide(first_physical_action(trained), 2), *actions.action_ranges(False))
+    assert_allclose(first_physical_action(tmp_path), expected, atol=1e-6)
 
 
-@shares_a_run
 def test_a_damaged_checkpoint_is_named(trained, run, tmp_path):
     for path in shutil.copytree(trained, tmp_path / "runs" / "a").glob("checkpoints/27/policy/**/d/*"):
         path.write_bytes(path.read_bytes()[:10])
     assert "checkpoints/27 is corrupt" in run("evaluate", "episodes=1")
 
 
-OFFLINE = ["task=reach_target_single", "preset=quick", "wbc=builtin", "demos.count=2"]
-
-
-@pytest.fixture
-def own_agent(tmp_path):
-    """The arguments that choose an offline agent which consists of one module and one file of the user's."""
-    (tmp_path / "mine" / "agent").mkdir(parents=True)
-    (tmp_path / "mine" / "agent" / "counting.yaml").write_text(
-        "{name: counting, schema: simple_agents.Counting, frame_stack: 1, batch_size: 256, shift_pad: 0,"
-        " state_mask_chance: 0, diverges_after: 1000,"
-        " presets: {quick: {budget: {updates: 7}, agent: {batch_size: 64}}}}"
-    )
-    return ["--config-dir", tmp_path / "mine", "agent=counting", *OFFLINE]
-
-
-def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run, own_agent, tmp_path, monkeypatch):
-    assert run("train", *own_agent, "blank_cameras=true") == ""
+def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run, tmp_path, monkeypatch):
+    assert run("train", *OWN_AGENT, "blank_cameras=true") == ""
     (folder,) = tmp_path.glob("runs/counting/*/*/seed_1")
     record = RunRecord.read(folder)
     assert (record.status, record.budget_unit, record.interactions, record.updates) == ("finished", "updates", 0, 7)
@@ -237,12 +212,11 @@ def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run,
     shorten_episodes(monkeypatch)
     assert "7 updates  " in run("evaluate", "episodes=1", "checkpoints=all")
     rows = rows_of(tmp_path / "scores" / "results.jsonl")
-    assert [(row["checkpoint"], row["budget_unit"]) for row in rows] == [(n, "updates") for n in range(1, 8)]
+    assert sorted((row["checkpoint"], row["budget_unit"]) for row in rows) == [(n, "updates") for n in range(1, 8)]
     with imageio.get_reader(next(tmp_path.glob("scores/videos/*.mp4"))) as video:
         assert video.get_data(0)[:, 660:].max() < 10 < video.get_data(0)[:, :640].mean()
 
 
-@shares_a_run
 def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, run, tmp_path, monkeypatch):
     for copy in "ab":
         shutil.copytree(trained, tmp_path / "online" / copy)
@@ -255,20 +229,19 @@ def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, ru
 
     shorten_episodes(monkeypatch)
     assert "5 updates + 41 interactions" in run("evaluate", "episodes=1", "video=false")
-    for name in ("summary.csv", "suite_summary.csv"):
-        row = next(csv.DictReader((tmp_path / "scores" / name).read_text().splitlines()))
+    for name in ("summary.csv", "checkpoints.csv", "results.jsonl"):
+        row = {key: str(value) for key, value in rows_of(tmp_path / "scores" / name)[0].items()}
         assert (row["budget_unit"], row["interactions"], row["updates"]) == ("updates", "41", "5")
 
 
-@shares_a_run
-def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, own_agent, tmp_path):
+def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, tmp_path):
     source = shutil.copytree(trained, tmp_path / "online")
-    assert run("train", *own_agent, "rollouts=online") == ""
+    assert run("train", *OWN_AGENT, "rollouts=online") == ""
     failures = [row["failures"] for row in rows_of(next(tmp_path.glob("runs/**/metrics.jsonl")))]
     assert np.mean(failures) == pytest.approx(3 / 5, abs=0.1)
 
     def refusal(*changes):
-        return run("train", *own_agent, "rollouts=online", *changes)
+        return run("train", *OWN_AGENT, "rollouts=online", *changes)
 
     assert "no online run of drawer_top_open" in refusal("task=drawer_top_open")
     assert "was played with scene=" in refusal("physics=reference")
@@ -283,15 +256,41 @@ def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, 
     assert "is not finished" in refusal()
 
 
-@shares_a_run
-def test_a_record_of_format_1_opens(trained, tmp_path):
-    fields = json.loads((trained / "run.json").read_text())
-    fields["config"]["agent"]["encoder_stride"] = 2  # the only one there was
-    current = RunRecord(**json.loads(json.dumps(fields)))
-    del fields["budget_unit"], fields["rollouts"], fields["config"]["agent"]["encoder_stride"]
-    del fields["config"]["rollouts"], fields["config"]["blank_cameras"]
-    (tmp_path / "run.json").write_text(json.dumps(fields | {"format_version": 1}))
-    assert RunRecord.read(tmp_path) == current
+def test_runs_and_results_of_format_1_are_scored_and_reported(run, tmp_path, monkeypatch):
+    """The archive holds a tiny run and its evaluation, as the first version wrote them."""
+    with zipfile.ZipFile(TESTS / "format_1.zip") as archive:
+        archive.extractall(tmp_path)
+    assert json.loads((only_run(tmp_path) / "run.json").read_text())["format_version"] == 1
+    assert "1       5           0.0" in run("report")
+    task = mjxbigym.TASKS["reach_target_multi_modal"]
+    monkeypatch.setitem(mjxbigym.TASKS, task.name, dataclasses.replace(task, time_limit=8))
+    assert "5 interactions" in run("evaluate", "episodes=1", "video=false")
+    rows = rows_of(tmp_path / "scores" / "results.jsonl")
+    assert sorted((row["length"] == 8, row["checkpoint"]) for row in rows) == [
+        (new, n) for new in (0, 1) for n in range(1, 6)
+    ]
+
+
+def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monkeypatch):
+    """I1, I2."""
+    monkeypatch.delenv("MJXBIGYM_WBC_DIR")
+    monkeypatch.setattr("pooch.retrieve", None)
+    lines = run("doctor").splitlines()
+    assert {"devices", "simulation", "controller", "demos", "cache", "out"} < {line.split()[1] for line in lines}
+    assert (lines[2].split()[:2], list(tmp_path.iterdir())) == (["ok", "simulation"], [])
+
+    (tmp_path / "taken").touch()
+    monkeypatch.setenv("MJXBIGYM_WBC_DIR", str(tmp_path))
+    monkeypatch.setattr("mjxbigym.sim.rendering.renderer.NEAR", 5)
+    failed = {finding.subject: finding.text for finding in examine(Path("taken/runs")) if finding.verdict == "FAIL"}
+    assert list(failed) == ["simulation", "controller", "out"]
+    assert ("Point MJXBIGYM_WBC_DIR" in failed["controller"], "Give out=" in failed["out"]) == (True, True)
+
+
+def test_importing_the_package_loads_and_fetches_nothing(tmp_path):
+    """I2."""
+    script = "import sys, mjxbigym.cli.main; print({'jax', 'mujoco', 'wandb', 'requests'} & set(sys.modules))"
+    assert shell("-c", script, cwd=tmp_path).stdout == "set()\n"
 
 
 def test_replay_that_cannot_fit_is_refused_before_it_is_allocated(run):
@@ -299,12 +298,12 @@ def test_replay_that_cannot_fit_is_refused_before_it_is_allocated(run):
     assert "Use fewer demonstrations or rollouts" in run("train", *TINY, *huge)
 
 
-def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, own_agent, tmp_path):
+def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):
     code = (ROOT / "docs" / "own-tasks.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "push_cube.py").write_text(code)
-    settings = [*own_agent, "task=push_cube.py"]
+    settings = [*OWN_AGENT, "task=push_cube.py"]
     assert run("train", *settings) == ""
-    assert RunRecord.read(next(tmp_path.glob("runs/counting/push_cube/*/seed_1"))).demos["seeds"] == [1, 2]
+    assert RunRecord.read(next(tmp_path.glob("runs/counting/push_cube/*/seed_1"))).demo_seeds == [1, 2]
     assert "give its file: task=mine.py" in run("evaluate")
 
     (tmp_path / "push_cube.py").write_text(code.replace("time_limit=600", "time_limit=5"))
@@ -337,15 +336,7 @@ def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeyp
 
 
 def test_demos_of_all_tasks_are_handled_by_several_processes(tmp_path):
-    listed = shell(
-        "-c",
-        "from mjxbigym.cli.main import main; main()",
-        "demos",
-        "action=list",
-        "jobs=2",
-        "wbc=builtin",
-        cwd=tmp_path,
-    )
+    listed = mjxbigym_in(tmp_path, "demos", "action=list", "jobs=2", "wbc=builtin")
     assert [line.split()[0] for line in listed.stdout.splitlines()[2:]] == list(mjxbigym.TASKS), listed.stderr
 
 
@@ -353,24 +344,18 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
     settings = ["task=reach_target_multi_modal", "wbc=builtin", "episodes=2", "seed_base=1000", "video=false"]
     assert "100.0" in run("evaluate", "policy=scripted", *settings)
     assert " 0.0" in run("evaluate", "policy=idle", *settings)
-    for folder, ending in (("scores", "timeout"), ("scores/previous/1", "success")):
-        rows = rows_of(tmp_path / folder / "results.jsonl")
-        assert sorted((row["seed"], row["termination"]) for row in rows) == [(1000, ending), (1001, ending)]
+    rows = rows_of(tmp_path / "scores" / "results.jsonl")
+    assert sorted((row["method"], row["termination"], row["seed"]) for row in rows) == [
+        (*ending, seed) for ending in (("idle", "timeout"), ("scripted", "success")) for seed in (1000, 1001)
+    ]
 
 
 @pytest.mark.xdist_group("mjx_warp")
 def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes):
     """S2."""
     settings = ["task=reach_target_single", "wbc=builtin", "episodes=1", "engine=mjx_warp", "max_contacts=1"]
-    assert "overflowed in 1 of 1 episodes" in run("evaluate", "policy=idle", *settings)
-    assert not (tmp_path / "scores" / "suite_summary.csv").exists()
-
-
-def test_bench_times_steps_cameras_and_updates(run):
-    table = run("bench", *[s for s in TINY if "demos" not in s], "engines=[native]", "num_envs=2", "seconds=0.2")
-    bare, with_cameras, update = (line.replace(",", "").split() for line in table.splitlines()[-3:])
-    assert float(bare[-3]) > float(with_cameras[-3]) > 0
-    assert update[:2] == ["cqn_as", "update"]
+    assert "overflowed in 1 episodes" in run("evaluate", "policy=idle", *settings)
+    assert [path.name for path in tmp_path.glob("scores/*.jsonl")] == ["unscored.jsonl"]
 
 
 @pytest.mark.parametrize(
@@ -412,7 +397,17 @@ def test_bench_times_steps_cameras_and_updates(run):
         ("evaluate policy=idle task=dishwasher_close runs=runs", "does not use runs="),
         ("evaluate policy=scriptd", "Did you mean 'scripted'?"),
         ("evaluate episodes=0", "episodes must be from 1"),
-        ("bench engines=[fast]", "Unknown engine 'fast'"),
+        ("train task=dishwasher_close wbc=builtin platform=gpu", "but JAX runs on the CPU"),
+        ("train task=dishwasher_close wbc=builtin devices=4", "can see only 2"),
+        ("train task=dishwasher_close devices=3", "cannot be shared evenly"),
+        ("train task=dishwasher_close wbc=builtin max_contacts=60", "max_contacts does nothing"),
+        ("train task=dishwasher_close agent.precision=half", "float32, bfloat16"),
+        ("train task=dishwasher_close wandb.mode=on", "disabled, offline, online"),
+        ("evaluate policy=idle task=move_plate wbc=builtin devices=2 num_envs=3", "multiple of devices=2"),
+        ("report", "There are no results in scores"),
+        ("bench engine=fast", "Unknown engine 'fast'"),
+        ("bench rows=[steping]", "Did you mean 'stepping'?"),
+        ("bench suite=gpu", "but JAX runs on the CPU"),
         ("demos action=replay", "Choose one of: make, list, verify, show."),
         ("demos task=move_plate engine=mjx_jax", "engine= is for action=verify"),
         ("demos task=missing.py", "There is no file missing.py"),

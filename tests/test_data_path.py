@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mjxbigym import actions
 from mjxbigym.agents.actor import Actor, Ensemble, explore
-from mjxbigym.agents.augmentation import augment, shift
-from mjxbigym.replay import Replay
-from mjxbigym.types import Batch, Horizon, Observation, Scaling, Transition
+from mjxbigym.agents.augmentation import mask_joints, random_shifts
+from mjxbigym.replay import Replay, stack_and_shift
+from mjxbigym.types import Horizon, Observation, Scaling, Transition
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,9 @@ def test_ensemble_matches_the_reference(golden, name):
 
 def test_shift_matches_the_reference(golden):
     for image, (x, y), expected in zip(golden["shift/images"], golden["shift/xy"], golden["shift/out"], strict=True):
-        assert_array_equal(shift(np.moveaxis(image, 0, -1), np.array([y, x], int) - 8, 8), np.moveaxis(expected, 0, -1))
+        frames = jnp.array(np.moveaxis(image.reshape(-1, 1, *image.shape[1:]), 1, -1)[:, None])  # of one channel each
+        shifted = stack_and_shift(frames, jnp.arange(len(frames))[None], np.array([[[y, x]]], int) - 8)
+        assert_array_equal(shifted[0, 0], np.moveaxis(expected, 0, -1))
 
 
 def test_action_scaling_matches_the_reference(golden):
@@ -41,16 +43,18 @@ def test_constant_state_entries_do_not_explode():
     assert_allclose(scaling.standardise(Observation(None, jnp.array([[4.0, 5.001]]))).state, [[2, 1]], rtol=1e-3)
 
 
-def test_augmentation_shifts_each_view_and_spares_the_pelvis(train_config):
-    size, rows, columns = 400, *np.indices((84, 84), np.uint8)
-    rgb = np.broadcast_to(np.stack([rows, columns] * 2, -1), (size, 3, 84, 84, 4))
-    seen = Observation(rgb, np.ones((size, 4 * 50), np.float32))
-    config = train_config().agent
-    batch = jax.jit(lambda b: augment(b, config, jax.random.key(0)))(
-        Batch(seen, None, np.zeros(size), None, seen, None)
-    )
+def test_augmentation_shifts_each_view_and_spares_the_pelvis():
+    size, replay, key = 400, Replay(50, 1, 2), jax.random.key(0)
+    rgb = np.broadcast_to(np.moveaxis(np.indices((84, 84, 1), np.uint8)[..., 0], 0, -1), (2, 3, 84, 84, 3))
+    stored = replay.write_observations(replay.init(), np.arange(2), Observation(rgb, np.ones((2, 50))))
+    stored, first = replay.close_recorded(stored, [np.zeros((1, 1))], 1.0, True), jnp.zeros(size, int)
+    batch = replay.gather(stored, first, first + 1, 4, Horizon(), random_shifts(jax.random.split(key), size, 8))
+    batch = mask_joints(batch, 4, 0.2, key)
+    assert_array_equal(batch.observation.state, batch.next_observation.state)
 
-    now, after = (np.array(o.rgb[:, :, 42, 42], int) - 42 for o in (batch.observation, batch.next_observation))
+    now, after = (
+        np.array(o.rgb[:, :, 42, 42, [0, 1, 9, 10]], int) - 42 for o in (batch.observation, batch.next_observation)
+    )
     assert set(now.ravel()) == set(range(-8, 9))
     assert_array_equal(now[..., :2], now[..., 2:])  # the frames of a view move together
     assert (now[:, 0] == now[:, 1]).mean() < 0.15
@@ -84,7 +88,7 @@ def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_conf
     actor = Actor(Echo(), config, Scaling(jnp.zeros(1), jnp.ones(1), jnp.zeros(1), jnp.ones(1)))
     carry, act, taken, looked = actor.init(jnp.zeros(1, jnp.uint32)), jax.jit(actor.act), [], []
     for step in range(1, 11):
-        looked += [step] * bool(actor.looks(carry)[0])
+        looked += [step] * bool(config.looks(np.array(carry.steps))[0])
         seen = Observation(np.zeros((1, 3, 84, 84, 3), np.uint8), np.float32([[step if step in looked else np.nan]]))
         carry, action = act(None, carry, seen)
         taken.append(action.item())

@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.deas.agent import DEASState
 from mjxbigym.agents.deas.histogram import Histogram
+from mjxbigym.devices import Devices
 from mjxbigym.replay import Replay
+from mjxbigym.training.learning import Learner
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.types import Batch, Observation, Scaling
 
@@ -151,7 +153,7 @@ def test_values_on_a_chain_are_the_true_ones_and_steer_the_actor(train_config):
         terminated=True,
     )
     scaling = Scaling(jnp.zeros(CELLS + 1), jnp.ones(CELLS + 1), -jnp.ones(1), jnp.ones(1))
-    loop = OfflineLoop(Actor(agent, config, scaling), replay, stored, seed=0)
+    loop = OfflineLoop(Learner(Actor(agent, config, scaling), replay, Devices()), stored, seed=0)
     loop.advance(1200)
 
     params, x = loop.agent_state.params, jnp.eye(CELLS + 1)[:CELLS]

@@ -115,6 +115,15 @@ def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     assert (end.steps.tolist(), end.overflows.tolist()) == ([2], [2])
 
 
+def test_warp_takes_a_scene_with_touch_sensors():
+    """`make test-slow` steps every scene."""
+    state = mjxbigym.make("pick_box", 1, "native", "builtin").reset([0])
+    after = jax.eval_shape(
+        mjxbigym.make("pick_box", 1, "mjx_warp", "builtin").step, state, np.zeros((1, 21), np.float32)
+    )
+    assert after.physics.touching.shape == state.physics.touching.shape != (1, 0)
+
+
 def test_an_error_inside_c_mujoco_is_a_fault_and_not_a_crash():
     spec = build_robot()
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
@@ -147,11 +156,10 @@ def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
 def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine):
     """S1. The demonstrator lifts it on the native engine, and the arms then keep still."""
     native, env = (mjxbigym.make("move_plate", 1, name, "builtin") for name in ("native", engine))
-    policy, state = ScriptedPolicy(native), native.reset([2])
-    carry, plate, wrist = policy.init([2]), env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id
+    (demo,), state = play(native, ScriptedPolicy(native), [2]), native.reset([2])
+    plate, wrist = env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id
     while state.physics.xpos[0, plate, 2] < 0.915:
-        carry, action = policy.act(carry, state)
-        state = native.step(state, action)
+        state = native.step(state, action := jnp.array(demo.action[state.steps]))
         assert not state.done.any()
 
     def in_hand(physics):

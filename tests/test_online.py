@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,11 @@ from simple_agents import Counting, OnlineCounting, counting
 import mjxbigym
 from mjxbigym.agents.actor import Actor
 from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.devices import Devices
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
 from mjxbigym.replay import Replay
+from mjxbigym.training.learning import Learner
 from mjxbigym.training.loading import load_replay
 from mjxbigym.training.online import OnlineLoop
 from mjxbigym.training.run import train
@@ -29,19 +32,17 @@ def make_loop(train_config, num_envs, lane_rows=40):
     env.task = dataclasses.replace(env.task, time_limit=6)
     agent, replay = counting(train_config), Replay(50, 20, 2, num_envs, lane_rows)
     actor = Actor(agent, agent, Scaling(jnp.zeros(50), jnp.ones(50), env.action_low, env.action_high))
+    stored = replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True)
     return (
         env,
         actor,
         replay,
-        OnlineLoop(env, actor, replay, replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True), seed=0),
+        OnlineLoop(env, Learner(actor, replay, Devices()), stored, seed=0),
     )
 
 
 def row(tree, index):
-    def take(leaf):
-        return np.array((jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf)[index])
-
-    return jax.tree.map(take, tree)
+    return jax.tree.map(lambda leaf: np.array(leaf[index]), tree)
 
 
 def test_successive_episodes_in_one_slot_start_differently(train_config):
@@ -67,7 +68,7 @@ def story(train_config):
     )
     seen["error"] = loop.advance(30)
     seen["restarted"] = [row((loop.state.env, loop.state.actor, loop.state.observation), slot) for slot in range(3)]
-    seen["seed"] = int(loop._seeds[1])
+    seen["seed"] = int(loop.state.actor.seed[1])
     seen["almost"] = loop.advance(3)
     before_the_end = jax.device_get(loop.state.env)
     seen["timeout"] = loop.advance(30)
@@ -117,7 +118,9 @@ def test_the_last_transition_holds_the_final_observation_and_only_a_timeout_boot
 
 def test_a_chunk_does_not_copy_the_replay(story):
     _, _, replay, loop, *_ = story
-    memory = loop._compiled_chunk.lower(loop.state, 1).compile().memory_analysis()
+    state = loop.state
+    step = state.actor, jnp.zeros((3, 20)), state.env, state.observation
+    memory = loop._absorb.lower(state, loop._no_updates, 1, *step).compile().memory_analysis()
     assert memory.temp_size_in_bytes < replay.bytes / 4
 
 
@@ -156,5 +159,6 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_checkpoints(train_co
     with Checkpoints(record.parent) as checkpoints:
         assert checkpoints.steps() == [2, 4]
         assert checkpoints.load(4)[0]["updates"] == 4
-    with pytest.raises(UserError, match="unfinished run"):
+    shutil.rmtree(record.parent / "resume")
+    with pytest.raises(UserError, match="nothing to resume from"):
         train(config)

@@ -1,110 +1,16 @@
-import csv
+"""Playing seeds in a batch."""
+
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.protocol import Outcome
-from mjxbigym.reports import results
-from mjxbigym.reports.scores import EpisodeResult, score
-from mjxbigym.reports.table import format_table
-from mjxbigym.rollout import IdlePolicy, play
-
-
-def played(
-    run,
-    successes_by_checkpoint,
-    task="t",
-    fingerprint="f",
-    failure="timeout",
-    budget=("interactions", 101_000, 101_000),
-):
-    return [
-        EpisodeResult(
-            task,
-            "m",
-            run,
-            checkpoint,
-            n,
-            n,
-            int(n < won),
-            1,
-            0.0,
-            "success" if n < won else failure,
-            0,
-            0,
-            fingerprint,
-            *budget,
-        )
-        for checkpoint, won in enumerate(successes_by_checkpoint)
-        for n in range(100)
-    ]
-
-
-def scored(rows):
-    return score(rows, {row.run: [] for row in rows})
-
-
-def test_headline_is_the_mean_and_standard_error_of_the_runs_means():
-    """T2. The paper reports runs of 44, 99 and 71 as 71 ± 16."""
-    rows = (
-        played("a", [40, 42, 44, 46, 48])
-        + played("b", [99] * 5, failure="fell")
-        + played("c", [100, 55, 70, 60, 70], failure="physics_error")
-    )
-    (cell,) = scored(rows)
-    assert_allclose(
-        [cell.success_rate, cell.standard_error, cell.peak_success_rate], [0.713333, 0.158780, 0.823333], atol=1e-6
-    )
-    assert (cell.runs, cell.episodes, cell.timeouts, cell.falls, cell.physics_errors) == (3, 1500, 280, 5, 145)  # T5
-    assert "71.3 ± 15.9" in format_table([cell])
-
-
-def test_one_run_has_no_error_bar_and_tasks_are_averaged_plainly():
-    """T2."""
-    table = format_table(scored(played("a", [10, 20, 30, 40, 50], "first") + played("b", [80] * 5, "second")))
-    assert "±" not in table
-    assert table.splitlines()[-1].split() == ["m", "mean", "of", "2", "tasks", "55.0"]
-
-
-def test_only_the_last_five_checkpoints_count_when_more_were_played():
-    (cell,) = scored(played("a", [100, 0, 10, 20, 30, 40, 50]))
-    assert_allclose([cell.success_rate, cell.peak_success_rate, cell.episodes], [0.3, 0.5, 500])
-
-
-@pytest.mark.parametrize(
-    ("budget", "shown"),
-    [
-        (("interactions", 101_000, 101_000), "101,000 interactions"),
-        (("updates", 0, 101_000), "101,000 updates"),
-        (("updates", 2000, 101_000), "101,000 updates + 2,000 interactions"),
-        ((None, 0, 0), "none"),
-    ],
-)
-def test_the_table_says_what_each_method_was_charged(budget, shown):
-    assert f"  {shown}  " in format_table(scored(played("a", [10], budget=budget)))
-
-
-def test_fingerprints_are_never_mixed():
-    cells = scored(played("a", [10]) + played("b", [30], fingerprint="other"))
-    assert [(cell.runs, cell.success_rate) for cell in cells] == [(1, 0.1), (1, 0.3)]
-
-
-def test_summaries_label_the_peak_and_keep_names_as_text(tmp_path):
-    rows = played('=1+1,"é"', [10, 30])
-    results.write_summaries(rows, scored(rows), tmp_path)
-    by_checkpoint, (cell,) = (
-        list(csv.DictReader((tmp_path / name).read_text("utf-8").splitlines()))
-        for name in ("summary.csv", "suite_summary.csv")
-    )
-    assert [(row["run"], row["success_rate"]) for row in by_checkpoint] == [
-        ('\'=1+1,"é"', "0.1"),
-        ('\'=1+1,"é"', "0.3"),
-    ]
-    assert (cell["success_rate"], cell["peak_success_rate"], cell["standard_error"]) == ("0.2", "0.3", "")
+from mjxbigym.rollout import IdlePolicy, play, play_all
 
 
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
@@ -130,3 +36,39 @@ def test_idle_times_out(task):
     assert [(episode.outcome, len(episode)) for episode in play(env, IdlePolicy(env), [1, 2])] == [
         (Outcome.TIMEOUT, 200)
     ] * 2
+
+
+class Quitting(IdlePolicy):
+    """Gives each episode up after as many steps as its seed, and notes how many slots it is asked about."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.seeds, self.asked = np.zeros(env.num_envs), []
+
+    def begin(self, slot, seed):
+        self.seeds[slot] = seed
+
+    def act(self, state, slots):
+        self.asked.append(len(slots))
+        return np.where((state.steps == self.seeds)[slots, None], np.nan, super().act(state, slots))
+
+
+def test_slots_are_refilled_across_policies_and_each_seed_warms_up_once(monkeypatch):
+    env, warmed, seeds = mjxbigym.make("reach_target_single", 2, "native", "builtin"), [], [9, 1, 2, 3]
+    reset, policies = env.reset, [Quitting(env), Quitting(env)]
+    monkeypatch.setattr(env, "reset", lambda batch: (warmed.extend(batch), reset(batch))[1])
+    played = list(play_all(env, ((policy, seed) for policy in policies for seed in seeds), seeds))
+    assert warmed == seeds
+    assert sorted((policies.index(p), e.seed, len(e), e.outcome) for p, _, e in played) == sorted(
+        (n, seed, seed, Outcome.RUNNING) for n in (0, 1) for seed in seeds
+    )
+    assert [sum(policy.asked) for policy in policies] == [sum(seeds) + len(seeds)] * 2  # nothing after an end
+    assert policies[0].asked == [2] * 9 + [1]  # and then the second takes the free slot
+    first, second = (next(e for p, _, e in played if p is policy and e.seed == 9) for policy in policies)
+    assert_array_equal(first.qpos, second.qpos)
+
+
+def test_equal_layouts_warm_up_once_to_the_state_that_each_would_reach():
+    env = mjxbigym.make("reach_target_single", 2, "native", "builtin")
+    twice, apart = env.reset([4, 4]), env.reset([5, 4])
+    jax.tree.map(lambda a, b: assert_array_equal(a, b[np.array([1, 1])]), twice, apart)

@@ -1,1 +1,2 @@
 name: checkpoints
+schema: mjxbigym.evaluation.config.PolicyConfig

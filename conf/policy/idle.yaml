@@ -1,1 +1,2 @@
 name: idle
+schema: mjxbigym.evaluation.config.PolicyConfig

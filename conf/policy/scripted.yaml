@@ -1,1 +1,2 @@
 name: scripted
+schema: mjxbigym.evaluation.config.PolicyConfig

@@ -43,7 +43,7 @@ class Ensemble(struct.PyTreeNode):
 class ActorCarry(struct.PyTreeNode):
     stack: Observation  # the latest F frames, standardised
     ensemble: Ensemble
-    key: jax.Array  # [N]
+    seed: jax.Array  # uint32 [N]
     steps: jax.Array  # int32 [N], taken in this episode
 
 
@@ -63,11 +63,7 @@ class Actor:
             state=jnp.zeros((size, frames * len(self.scaling.state_mean))),
         )
         ensemble = Ensemble.empty(size, self.config.horizon.planned, len(self.scaling.action_low))
-        return ActorCarry(stack, ensemble, jax.vmap(jax.random.key)(seeds), jnp.zeros(size, jnp.int32))
-
-    def looks(self, carry: ActorCarry) -> jax.Array:
-        """Whether a plan will depend on this step's observation, bool [N]. Elsewhere it need not be drawn."""
-        return -carry.steps % self.config.horizon.executed < self.config.frame_stack
+        return ActorCarry(stack, ensemble, seeds, jnp.zeros(size, jnp.int32))
 
     def act(self, params: Params, carry: ActorCarry, observation: Observation) -> tuple[ActorCarry, jax.Array]:
         newest = self.scaling.standardise(observation)
@@ -80,11 +76,12 @@ class Actor:
         due = carry.steps % horizon.executed == 0
 
         def with_new_plans() -> Ensemble:
-            plan = self.agent.plan(params, stack, jax.vmap(jax.random.fold_in)(carry.key, carry.steps))
+            keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(carry.seed), carry.steps)
+            plan = self.agent.plan(params, stack, keys)
             return select(due, carry.ensemble.add(plan, horizon.ensemble_gain), carry.ensemble)
 
         ensemble, action = jax.lax.cond(due.any(), with_new_plans, lambda: carry.ensemble).pop()
-        return ActorCarry(stack, ensemble, carry.key, carry.steps + 1), action
+        return ActorCarry(stack, ensemble, carry.seed, carry.steps + 1), action
 
 
 def explore(action: jax.Array, config: OnlineAgentConfig, key: jax.Array) -> jax.Array:

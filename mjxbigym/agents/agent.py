@@ -2,14 +2,16 @@
 
 import abc
 import math
-import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 import jax
+import numpy as np
 
+from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.budget import Unit
-from mjxbigym.errors import UserError, check_count, check_within
+from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.schemas import import_schema
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
 
@@ -41,11 +43,13 @@ class AgentConfig(abc.ABC):
     batch_size: int
     shift_pad: int
     state_mask_chance: float
+    precision: str = field(default="float32", kw_only=True)
 
     def __post_init__(self) -> None:
         self._check_counts("frame_stack", "batch_size")
         self._check_counts("shift_pad", least=0)
         self._check_fractions("state_mask_chance")
+        check_choice("agent.precision", self.precision, PRECISIONS)
 
     @property
     @abc.abstractmethod
@@ -55,6 +59,10 @@ class AgentConfig(abc.ABC):
     def batch_sizes(self) -> tuple[int, int]:
         """The samples of an update that come from any episode, and those that come from successes alone."""
         return self.batch_size, 0
+
+    def looks(self, steps: np.ndarray) -> np.ndarray:
+        """Whether a plan will depend on the observation after this many `steps`. If not, it need not be drawn."""
+        return -steps % self.horizon.executed < self.frame_stack
 
     @abc.abstractmethod
     def build(self, action_size: int) -> Agent: ...
@@ -97,12 +105,4 @@ class OnlineAgentConfig(AgentConfig):
 
 def find_schema(path: str) -> type[AgentConfig]:
     """The subclass of `AgentConfig` that an agent's `schema` setting names."""
-    try:
-        schema = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"Cannot import the agent's schema {path!r}: {error}. Install the package that has it."
-        ) from error
-    if not (isinstance(schema, type) and issubclass(schema, AgentConfig)):
-        raise UserError(f"agent.schema must name a subclass of AgentConfig, but {path!r} does not.")
-    return schema
+    return import_schema("agent", path, AgentConfig)

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mjxbigym.agents.convolution import convolve
 from mjxbigym.errors import UserError
 
 LayerNorm = partial(nn.LayerNorm, epsilon=1e-5)  # PyTorch's epsilon; Flax's default is ten times smaller
@@ -60,30 +61,4 @@ class _Convolution(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.orthogonal(math.sqrt(2)), (4, 4, x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        # Inside a loop, XLA's CPU backend computes a convolution's weight gradient by a naive and far slower routine.
-        return bias + jax.lax.platform_dependent(x, kernel, cpu=self._multiply_patches, default=self._convolve)
-
-    @nn.nowrap
-    def _convolve(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        border, layout = [(2 - self.stride // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, kernel, (self.stride,) * 2, border, dimension_numbers=layout)
-
-    @nn.nowrap
-    def _multiply_patches(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        patches = _overlapping_patches(x) if self.stride == 2 else _abutting_patches(x)
-        return patches @ kernel.reshape(-1, self.width)
-
-
-def _overlapping_patches(x: jax.Array) -> jax.Array:
-    batch, height, width, _ = x.shape
-    padded = jnp.pad(x, ((0, 0), (1, 1 - height % 2), (1, 1 - width % 2), (0, 0)))
-    blocks = padded.reshape(batch, height // 2 + 1, 2, width // 2 + 1, -1)  # 2 x 2 pixels; a patch is four of these
-    halves = slice(None, -1), slice(1, None)
-    return jnp.concatenate(
-        [blocks[:, rows, row, columns] for rows in halves for row in (0, 1) for columns in halves], -1
-    )
-
-
-def _abutting_patches(x: jax.Array) -> jax.Array:
-    batch, height, width, _ = x.shape
-    return x.reshape(batch, height // 4, 4, width // 4, -1).swapaxes(2, 3).reshape(batch, height // 4, width // 4, -1)
+        return bias + convolve(x, kernel, self.stride, border=2 - self.stride // 2)

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from mjxbigym.agents.encoder import LayerNorm
+from mjxbigym.agents.products import Dense
 
-_Dense = partial(nn.Dense, kernel_init=nn.initializers.orthogonal())
+_Dense = partial(Dense, kernel_init=nn.initializers.orthogonal())
 
 
 class Trunk(nn.Module):

@@ -1,27 +1,37 @@
-"""Time each engine, with and without cameras, and an agent's update."""
+"""Time stepping, cameras, scoring, updates and start-up, each beside a baseline."""
 
-from omegaconf import DictConfig, OmegaConf
-from tabulate import tabulate
+import ctypes.util
+import os
+import sys
+from typing import TYPE_CHECKING
 
-from mjxbigym.cli.front_door import run_command, to_dataclass
+from omegaconf import DictConfig
+
+from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.settings import compose, to_dataclass
+
+if TYPE_CHECKING:
+    from mjxbigym.agents.agent import AgentConfig
 
 
 def main() -> None:
-    run_command("bench", _bench)
+    if ctypes.util.find_library("OSMesa"):  # MuJoCo chooses its OpenGL as it is imported
+        os.environ.setdefault("MUJOCO_GL", "osmesa")
+    run_command("bench", _bench, compiles=False)  # with the compile cache, a first call would not be one
+
+
+def _agent(name: str, preset: str) -> "AgentConfig":
+    from mjxbigym.training.config import TrainConfig
+
+    return to_dataclass(compose("train", [f"agent={name}", f"preset={preset}", "task=any"]), TrainConfig).agent
 
 
 def _bench(settings: DictConfig) -> None:
-    from mjxbigym.benchmark import BenchConfig, run_benchmark
-    from mjxbigym.provenance import machine
+    from mjxbigym.benchmark.config import BenchConfig
+    from mjxbigym.benchmark.run import run_benchmark, tabulated
+    from mjxbigym.reports.formats import as_text
 
-    # A preset also sizes the training run, which is not timed.
-    timed = OmegaConf.masked_copy(settings, [str(key) for key in settings if key not in ("budget", "demos")])
-    config = to_dataclass(timed, BenchConfig)
-    rows = [
-        [t.work, f"{t.steps / t.seconds:,.0f}" if t.steps else "", f"{1000 * t.seconds:,.1f}", f"{t.first_call:.1f}"]
-        for t in run_benchmark(config)
-    ]
-    host = machine()
-    print(f"{config.task}, {config.num_envs} environments, on {host['device']} with {host['cpu_cores']} CPU cores\n")
-    headers = ["Work", "Control steps/s", "ms per call", "First call (s)"]
-    print(tabulate(rows, headers, disable_numparse=True, colalign=("left", "right", "right", "right")))
+    rows = run_benchmark(to_dataclass(settings, BenchConfig), _agent)
+    print(as_text(tabulated(rows)))
+    if failed := [row.work for row in rows if row.is_check and not row.met]:
+        sys.exit(f"Error: These checks failed: {'; '.join(failed)}.")

@@ -7,7 +7,8 @@ from functools import partial
 from omegaconf import DictConfig
 from tabulate import tabulate
 
-from mjxbigym.cli.front_door import run_command, to_dataclass
+from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.settings import to_dataclass
 
 
 def main() -> None:

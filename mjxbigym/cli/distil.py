@@ -5,7 +5,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from mjxbigym.cli.front_door import run_command, to_dataclass
+from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError, check_count
 from mjxbigym.files import replacing
 from mjxbigym.progress import progress_bar, say

@@ -1,17 +1,35 @@
-"""Score checkpoints, a scripted demonstrator or the idle policy."""
+"""Score checkpoints, a policy server, a program, a scripted demonstrator or the idle policy."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
-from mjxbigym.cli.front_door import run_command, to_dataclass
+from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.settings import to_dataclass
+
+if TYPE_CHECKING:
+    from mjxbigym.evaluation.config import EvaluateConfig
 
 
 def main() -> None:
-    run_command("evaluate", _evaluate)
+    run_command("evaluate", _evaluate, _check)
+
+
+def _check(settings: DictConfig, overrides: Sequence[str] = ()) -> "EvaluateConfig":
+    from mjxbigym.evaluation.config import EvaluateConfig
+    from mjxbigym.tasks import get_task
+
+    if (config := to_dataclass(settings, EvaluateConfig)).task is not None:
+        get_task(config.task)
+    return config
 
 
 def _evaluate(settings: DictConfig) -> None:
-    from mjxbigym.evaluation.config import EvaluateConfig
-    from mjxbigym.evaluation.run import evaluate
-    from mjxbigym.reports.table import format_table
+    from mjxbigym.evaluation.run import evaluate, find_entrants
+    from mjxbigym.reports.formats import as_text
+    from mjxbigym.reports.tables import details_table, paper_table
 
-    print(format_table(evaluate(to_dataclass(settings, EvaluateConfig))))
+    config = _check(settings)
+    scores, entries = evaluate(config, find_entrants(config))
+    print(as_text(details_table(scores)), as_text(paper_table(scores, entries)), sep="\n\n")

@@ -2,10 +2,19 @@
 
 import sys
 
-from mjxbigym.cli import bench, demos, distil, evaluate, train
+from mjxbigym.cli import bench, demos, distil, doctor, evaluate, report, serve, train
 from mjxbigym.errors import unknown_choice
 
-COMMANDS = {"train": train, "evaluate": evaluate, "demos": demos, "bench": bench, "distil": distil}
+COMMANDS = {
+    "train": train,
+    "evaluate": evaluate,
+    "report": report,
+    "demos": demos,
+    "serve": serve,
+    "doctor": doctor,
+    "bench": bench,
+    "distil": distil,
+}
 
 
 def main() -> None:

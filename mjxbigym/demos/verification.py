@@ -8,7 +8,7 @@ import numpy as np
 from mjxbigym.env import Env, EnvState
 from mjxbigym.episode import Episode
 from mjxbigym.protocol import HOLD_STEPS, Outcome
-from mjxbigym.rollout import play
+from mjxbigym.rollout import Policy, play
 from mjxbigym.sim import joints
 
 
@@ -20,18 +20,19 @@ class Replayed:
     overflows: int
 
 
-class _Playback:
+class _Playback(Policy):
     """After a demonstration's end, its last action stands."""
 
     def __init__(self, demos: Sequence[Episode]):
         self._actions = {demo.seed: demo.action for demo in demos}
+        self._playing: dict[int, np.ndarray] = {}
 
-    def init(self, seeds: Sequence[int]) -> list[np.ndarray]:
-        return [self._actions[seed] for seed in seeds]
+    def begin(self, slot: int, seed: int) -> None:
+        self._playing[slot] = self._actions[seed]
 
-    def act(self, carry: list[np.ndarray], state: EnvState) -> tuple[list[np.ndarray], np.ndarray]:
+    def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         steps = np.asarray(state.steps)
-        return carry, np.stack([taken[min(step, len(taken) - 1)] for taken, step in zip(carry, steps, strict=True)])
+        return np.stack([self._playing[slot].take(steps[slot], axis=0, mode="clip") for slot in slots.tolist()])
 
 
 def replay_demos(env: Env, demos: Sequence[Episode]) -> list[Replayed]:

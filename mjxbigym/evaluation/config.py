@@ -1,40 +1,58 @@
 """The settings of an evaluation. `conf/evaluate.yaml` gives and explains the values."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from mjxbigym.errors import check_choice, check_count, check_within
+from mjxbigym.devices import PLATFORMS
+from mjxbigym.env import check_settings
+from mjxbigym.errors import UserError, check_choice, check_count, check_within
 from mjxbigym.protocol import EVALUATION_SEEDS
+from mjxbigym.tasks import TASKS
 
 
 @dataclass
 class PolicyConfig:
     name: str
-
-    def __post_init__(self) -> None:
-        check_choice("policy", self.name, ["checkpoints", "scripted", "idle"])
+    schema: str
 
 
 @dataclass
 class EvaluateConfig:
-    policy: PolicyConfig
+    policy: Any  # the subclass of `PolicyConfig` that its own `schema` names
     runs: str | None
     task: str | None
     checkpoints: str
     episodes: int
     seed_base: int
-    num_envs: int
+    num_envs: int | None
     engine: str
     physics: str | None
     wbc: str
     max_contacts: int | None
+    platform: str
+    devices: int
     video: bool
+    trace: bool
+    latency: bool
+    recorded_episodes: int
     out: str
 
     def __post_init__(self) -> None:
         check_choice("checkpoints", self.checkpoints, ["last_five", "all"])
         check_within("episodes", self.episodes, 1, len(EVALUATION_SEEDS))
         check_within("seed_base", self.seed_base, 0, 2**32 - self.episodes)
-        check_count("num_envs", self.num_envs)
+        check_count("num_envs", 1 if self.num_envs is None else self.num_envs)
+        check_count("recorded_episodes", self.recorded_episodes)
+        check_count("devices", self.devices)
+        check_choice("platform", self.platform, PLATFORMS)
+        check_settings(self.engine, self.wbc, self.physics or "fast", self.max_contacts)
+        if (name := self.policy.name) != "checkpoints":
+            if self.runs is not None:
+                raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")
+            if self.checkpoints != "last_five":
+                raise UserError(f"policy={name} does not use checkpoints=. Leave it out.")
+            if self.task is None:
+                raise UserError(f"policy={name} needs a task. Add task= with one of: {', '.join(TASKS)}.")
 
     @property
     def seeds(self) -> range:

@@ -1,115 +1,161 @@
 """What an evaluation scores: the runs below a folder, or a policy that needs no training."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, partial
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
+
+import jax
+import joblib
 
 from mjxbigym.agents.agent import find_schema
-from mjxbigym.budget import Unit
+from mjxbigym.agents.planner import Planner
 from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.demos.scripted import ScriptedPolicy
+from mjxbigym.demos.scripted import REVISION, ScriptedPolicy
 from mjxbigym.env import Env, make
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.progress import say
 from mjxbigym.protocol import SCORED_CHECKPOINTS
-from mjxbigym.provenance import describe_choices, fingerprint, simulation_departures
+from mjxbigym.provenance import describe_choices, digest, fingerprint, machine, simulation_departures
+from mjxbigym.reports.loongforge import task_id
+from mjxbigym.reports.records import Checkpoint, Entry
 from mjxbigym.rollout import IdlePolicy, Policy
 from mjxbigym.runs import RunRecord, find_runs
 from mjxbigym.tasks import TASKS, get_task
-
-EnvMaker = Callable[[str, str, str, bool], Env]  # from the task, controller, physics and `blank_cameras`
+from mjxbigym.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Entrant:
-    method: str  # its column of the table
-    run: str  # tells it from the others of its method
+    entry: Entry
     env: Env
-    checkpoints: list[int | None]
-    policy_at: Callable[[int | None], Policy]
-    departures: list[str]
-    budget_unit: Unit | None = None
-    interactions: int = 0
-    updates: int = 0
+    policy_at: Callable[[Checkpoint], Policy]
+    alone: bool = False  # its policies hold processes or connections, so they play one at a time and are then closed
+    repeated: int = 0  # of its first episodes are played again, and must succeed alike
+    retries: int = 0  # of episodes that could not be scored
 
 
-def find_entrants(config: EvaluateConfig) -> list[Entrant]:
-    """Everything is found and checked here, before anything is played."""
+def usual_batch() -> int:
+    """A CPU gains nothing from a large batch, and would pay for its empty slots at the end."""
+    return max(16, 4 * joblib.cpu_count()) if jax.default_backend() == "cpu" else 500
 
-    # A user's task file is run only when the user names it, never because a run's record does.
-    chosen = None if config.task is None else get_task(config.task)
 
-    @cache
-    def make_env(task: str, wbc: str, physics: str, blank_cameras: bool) -> Env:
-        size = min(config.num_envs, config.episodes)
-        env = make(chosen or task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras)
-        say(f"{task}: {describe_choices(env)}")
-        return env
+def make_env(config: EvaluateConfig, task: Task, wbc: str, physics: str, blank_cameras: bool = False) -> Env:
+    usual = min(usual_batch(), SCORED_CHECKPOINTS * config.episodes)
+    size = config.num_envs or config.devices * math.ceil(usual / config.devices)
+    env = make(task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras, config.devices)
+    say(f"{task.name}: {describe_choices(env)}")
+    return env
 
-    config = replace(config, task=chosen.name if chosen else None)
-    if config.policy.name != "checkpoints":
-        return [_untrained(config, make_env)]
-    entrants = list(_runs(config, make_env))
-    if not entrants:
-        raise UserError(
-            f"No run in {config.runs or 'runs'} has a checkpoint{f' for {config.task}' if config.task else ''}."
+
+def make_entry(config: EvaluateConfig, env: Env, method: str, identity: str, **fields: Any) -> Entry:
+    """That of a policy with one run and no checkpoints, unless `fields` say otherwise."""
+    conditions = fingerprint(env)
+    provenance = {"evaluation": {"config": asdict(config), "machine": machine()}} | fields.pop("provenance", {})
+    entry = Entry(
+        task=env.task.name,
+        task_id=task_id(env.task.name, list(TASKS)),
+        method=method,
+        run=method,
+        fingerprint=digest(conditions),
+        seed_base=config.seed_base,
+        episodes=config.episodes,
+        checkpoints=[None],
+        identity=identity,
+        conditions=conditions,
+        departures=simulation_departures(env),
+        provenance=provenance,
+    )
+    return replace(entry, **fields)
+
+
+def untrained_entrant(config: EvaluateConfig, env: Env) -> Entrant:
+    policy = ScriptedPolicy(env) if config.policy.name == "scripted" else IdlePolicy(env)
+    return Entrant(make_entry(config, env, config.policy.name, f"revision {REVISION}"), env, lambda _: policy)
+
+
+def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entrant]:
+    """A user's task file is run only when it is the one `chosen`, never because a run's record names it."""
+    shared_env = cache(lambda name, *settings: make_env(config, chosen or get_task(name), *settings))
+    records = _distinct_runs(Path(config.runs or "runs").expanduser(), chosen and chosen.name)
+    agents = {digest(record.config["agent"]): record.config["agent"] for record in records.values()}
+
+    @lru_cache(maxsize=4)  # each holds the frames of every slot
+    def planner(env: Env, agent: str) -> Planner:
+        return Planner(
+            find_schema(agents[agent]["schema"])(**agents[agent]), env.action_size, env.num_envs, env.devices
         )
+
+    def load(env: Env, folder: Path, step: Checkpoint) -> Policy:
+        with Checkpoints(folder) as checkpoints:
+            return LearnedPolicy(
+                env, planner(env, digest(records[folder].config["agent"])), *checkpoints.load(step or 0)
+            )
+
+    entrants = []
+    for folder, record in records.items():
+        trained = record.config
+        if config.wbc not in ("auto", trained["wbc"]):
+            raise UserError(f"{folder} was trained with wbc={trained['wbc']} and is scored with it. Leave out wbc=.")
+        if steps := _steps(folder):
+            find_schema(trained["agent"]["schema"])
+            physics = config.physics or trained["physics"]
+            env = shared_env(trained["task"], trained["wbc"], physics, trained["blank_cameras"])
+            entry = _entry_of_run(
+                config, env, record, steps if config.checkpoints == "all" else steps[-SCORED_CHECKPOINTS:]
+            )
+            entrants.append(Entrant(entry, env, partial(load, env, folder)))
+        else:
+            say(f"Skipping {folder}, which has no checkpoints.")
+    if not entrants:
+        raise UserError(f"No run in {config.runs or 'runs'} has a checkpoint{f' for {chosen.name}' if chosen else ''}.")
     return entrants
 
 
-def _untrained(config: EvaluateConfig, make_env: EnvMaker) -> Entrant:
-    name = config.policy.name
-    if config.runs is not None:
-        raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")
-    if config.checkpoints != "last_five":
-        raise UserError(f"policy={name} has no checkpoints. Leave out checkpoints=.")
-    if config.task is None:
-        raise UserError(f"policy={name} needs a task. Add task= with one of: {', '.join(TASKS)}.")
-    env = make_env(config.task, config.wbc, config.physics or "fast", False)
-    policy = ScriptedPolicy(env) if name == "scripted" else IdlePolicy(env)
-    return Entrant(name, f"{name}/{config.task}", env, [None], lambda _: policy, simulation_departures(env))
-
-
-def _runs(config: EvaluateConfig, make_env: EnvMaker) -> Iterator[Entrant]:
-    root = Path(config.runs or "runs").expanduser()
+def _distinct_runs(root: Path, task: str | None) -> dict[Path, RunRecord]:
+    """A copy of a run is not another run. The one that has got furthest is taken."""
+    found: dict[str, tuple[Path, RunRecord]] = {}
     for folder in find_runs(root):
-        record = RunRecord.read(folder)
-        trained = record.config
-        if config.task not in (None, trained["task"]):
+        if task not in (None, (record := RunRecord.read(folder)).config["task"]):
             continue
-        if config.wbc not in ("auto", trained["wbc"]):
-            raise UserError(f"{folder} was trained with wbc={trained['wbc']} and is scored with it. Leave out wbc=.")
-        with Checkpoints(folder) as checkpoints:
-            steps = checkpoints.steps()
-        if not steps:
-            say(f"Skipping {folder}, which has no checkpoints.")
-            continue
-        env = make_env(trained["task"], trained["wbc"], config.physics or trained["physics"], trained["blank_cameras"])
-        policy = LearnedPolicy(env, find_schema(trained["agent"]["schema"])(**trained["agent"]))
-        # Such a run gets a column of its own, so that it is never averaged with whole ones.
-        flag = "" if record.status == "finished" else ", unfinished"
-        flag += "" if len(steps) >= SCORED_CHECKPOINTS else f", {len(steps)} of {SCORED_CHECKPOINTS} checkpoints"
-        changed = [
-            f"scored with {key}={value} (trained with {record.fingerprint.get(key)})"
-            for key, value in fingerprint(env).items()
-            if value != record.fingerprint.get(key)
-        ]
-        yield Entrant(
-            method=f"{trained['agent']['name']} ({record.recipe}{flag})",
-            run=folder.relative_to(root).as_posix() if folder != root else folder.resolve().name,
-            env=env,
-            checkpoints=[*(steps if config.checkpoints == "all" else steps[-SCORED_CHECKPOINTS:])],
-            policy_at=partial(_load, policy, folder),
-            departures=record.departures + changed,
-            budget_unit=record.budget_unit,
-            interactions=record.interactions,
-            updates=record.updates,
-        )
+        other_folder, other = found.setdefault(record.name, (folder, record))
+        if other.id != record.id:
+            raise UserError(
+                f"{other_folder} and {folder} are two trainings with the same settings and seed. "
+                "Point runs= at one of them, and give each its own out=."
+            )
+        if (record.updates, record.status == "finished") > (other.updates, other.status == "finished"):
+            found[record.name] = folder, record
+    return dict(found.values())
 
 
-def _load(policy: LearnedPolicy, folder: Path, step: int) -> Policy:
+def _steps(folder: Path) -> list[int]:
     with Checkpoints(folder) as checkpoints:
-        return policy.load(*checkpoints.load(step))
+        return checkpoints.steps()
+
+
+def _entry_of_run(config: EvaluateConfig, env: Env, record: RunRecord, steps: list[int]) -> Entry:
+    changed = [
+        f"scored with {key}={value} (trained with {record.fingerprint.get(key)})"
+        for key, value in fingerprint(env).items()
+        if value != record.fingerprint.get(key)
+    ]
+    training = {name: getattr(record, name) for name in ("config", "demos", "rollouts", "fingerprint", "machine")}
+    return make_entry(
+        config,
+        env,
+        f"{record.config['agent']['name']} ({record.recipe})",
+        record.id,
+        run=record.name,
+        checkpoints=steps,
+        departures=record.departures + changed,
+        flags=[] if record.status == "finished" else ["unfinished"],
+        budget_unit=record.budget_unit,
+        interactions=record.interactions,
+        updates=record.updates,
+        provenance={"training": training},
+    )

@@ -1,40 +1,24 @@
 """A checkpoint as a policy."""
 
-from collections.abc import Sequence
+from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from mjxbigym import actions
-from mjxbigym.agents.actor import Actor, ActorCarry
-from mjxbigym.agents.agent import AgentConfig
+from mjxbigym.agents.planner import Planner
 from mjxbigym.env import Env, EnvState
+from mjxbigym.rollout import Policy, to_normalised
 from mjxbigym.types import Params, Scaling
 
 
-class LearnedPolicy:
+class LearnedPolicy(Policy):
     """Sees the cameras and the proprioception, and nothing else of the state."""
 
-    def __init__(self, env: Env, config: AgentConfig):
-        self._env, self._config, self._agent = env, config, config.build(env.action_size)
-        self._compiled_act = jax.jit(self._act)
+    def __init__(self, env: Env, planner: Planner, params: Params, scaling: Scaling):
+        self._env, self._planner, self._weights = env, planner, env.devices.replicate((params, scaling))
 
-    def load(self, params: Params, scaling: Scaling) -> "LearnedPolicy":
-        """Take a checkpoint's weights. Those of one run share one compilation."""
-        self._params, self._scaling = params, scaling
-        return self
+    def begin(self, slot: int, seed: int) -> None:
+        self._planner.begin(slot, seed)
 
-    def init(self, seeds: Sequence[int]) -> ActorCarry:
-        return Actor(self._agent, self._config, self._scaling).init(jnp.asarray(np.array(seeds, np.uint32)))
-
-    def act(self, carry: ActorCarry, state: EnvState) -> tuple[ActorCarry, jax.Array]:
-        return self._compiled_act(self._params, self._scaling, carry, state)
-
-    def _act(
-        self, params: Params, scaling: Scaling, carry: ActorCarry, state: EnvState
-    ) -> tuple[ActorCarry, jax.Array]:
-        actor = Actor(self._agent, self._config, scaling)
-        carry, action = actor.act(params, carry, self._env.observe(state, actor.looks(carry) & ~state.done))
-        # The checkpoint's own ranges say what its actions mean.
-        return carry, self._env.normalize_action(actions.denormalize(action, scaling.action_low, scaling.action_high))
+    def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
+        physical = self._planner.act(*self._weights, slots, partial(self._env.observe_slots, state))
+        return np.clip(to_normalised(self._env, physical), -1, 1)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import jax
@@ -33,7 +33,7 @@ def write_video(env: Env, episode: Episode, path: Path) -> None:
                 video.append_data(frame)
 
 
-@cache
+@lru_cache(maxsize=1)
 def frame_drawer(env: Env) -> Callable[[EnvState], jax.Array]:
     """Draws states as video frames, uint8 [N, H, W, 3]. The cameras run down the right side, the head's first."""
     camera = Camera.looking_at(*env.task.outside_view, fovy=38)

@@ -39,6 +39,8 @@ class Faults(struct.PyTreeNode):
 class Engine(Protocol):
     """Both methods are pure, trace under `jit` and `scan`, and take any number of worlds."""
 
+    on_host: bool  # whether compiled code calls back to Python for them, which JAX's compile cache cannot store
+
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
         """Hold `ctrl` [N, nu] for one control step. Results for worlds that are not `active` [N] are unspecified."""
 

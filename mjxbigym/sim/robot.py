@@ -45,6 +45,16 @@ def build_robot() -> mujoco.MjSpec:
     return spec
 
 
+def arms_only() -> mujoco.MjModel:
+    """The robot with only its 14 arm joints, for inverse kinematics."""
+    spec = build_robot()
+    kept = {joints.SERVOS[index - joints.ACTUATED[0]].name for index in joints.ARMS}
+    for element in [*spec.actuators, *spec.joints]:
+        if element.name not in kept:
+            spec.delete(element)
+    return spec.compile()
+
+
 def _add_links(spec: mujoco.MjSpec) -> None:
     links = json.loads(resources.files(__package__).joinpath("g1_links.json").read_text())
     for name, link in links.items():

@@ -5,7 +5,9 @@ from typing import Any
 
 from mjxbigym.budget import Budget
 from mjxbigym.demos.store import MOST_DEMOS
-from mjxbigym.errors import UserError, check_choice, check_within
+from mjxbigym.devices import PLATFORMS
+from mjxbigym.env import check_settings
+from mjxbigym.errors import UserError, check_choice, check_count, check_within
 
 
 @dataclass
@@ -25,6 +27,18 @@ class DemosConfig:
 
 
 @dataclass
+class WandbConfig:
+    mode: str
+    project: str
+    entity: str | None
+    group: str | None
+    videos: bool
+
+    def __post_init__(self) -> None:
+        check_choice("wandb.mode", self.mode, ["disabled", "offline", "online"])
+
+
+@dataclass
 class TrainConfig:
     agent: Any  # the subclass of `AgentConfig` that its own `schema` names
     task: str
@@ -39,6 +53,10 @@ class TrainConfig:
     demos: DemosConfig
     rollouts: str | None
     blank_cameras: bool
+    platform: str
+    devices: int
+    wandb: WandbConfig
+    dry_run: bool
     out: str
 
     def __post_init__(self) -> None:
@@ -49,6 +67,11 @@ class TrainConfig:
         if budget.unit == "interactions" and self.rollouts is not None:
             raise UserError(f"{name} learns online, from its own episodes. rollouts= is for offline agents, like deas.")
         check_within("num_envs", self.num_envs, 1, budget.limit)
+        check_count("devices", self.devices)
+        if (samples := sum(self.agent.batch_sizes)) % self.devices:
+            raise UserError(f"An update's {samples} samples cannot be shared evenly among devices={self.devices}.")
+        check_choice("platform", self.platform, PLATFORMS)
+        check_settings(self.engine, self.wbc, self.physics, self.max_contacts)
 
     @property
     def fresh_budget(self) -> Budget:

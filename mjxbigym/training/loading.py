@@ -22,14 +22,16 @@ def fit_scaling(env: Env, demos: Sequence[Episode]) -> Scaling:
 
 def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: Scaling) -> ReplayState:
     """Draws their pictures a few at a time, straight into the buffer, so that the host never holds them all."""
-    _check_room(replay)
-    write = jax.jit(replay.write_observations, donate_argnums=0)
-    state, row = replay.init(), 0
+    _check_room(replay, episodes)
+    write = jax.jit(
+        lambda s, rows, seen: replay.write_observations(s, rows, scaling.standardise(seen)), donate_argnums=0
+    )
+    state, row, batch = jax.jit(replay.init)(), 0, 32
     with progress_bar("Drawing episodes", replay.recorded_rows, "frame") as bar:
         for episode in episodes:
-            for observation in episode.draw(env, lambda recorded: scaling.standardise(env.observe(recorded))):
-                rows = row + np.arange(len(observation.state))
-                state = write(state, rows, observation)
+            for rows, recorded in episode.states(env, batch=batch):
+                real = np.arange(batch) < len(rows)
+                state = write(state, np.where(real, row + np.arange(batch), replay.rows), env.observe(recorded, real))
                 row += len(rows)
                 bar.update(len(rows))
     return replay.close_recorded(
@@ -40,7 +42,7 @@ def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: 
     )
 
 
-def _check_room(replay: Replay) -> None:
+def _check_room(replay: Replay, episodes: Sequence[Episode]) -> None:
     device = jax.devices()[0]
     memory = (device.memory_stats() or {}).get("bytes_limit", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     need = f"Replay takes {replay.bytes / 1e9:.1f} GB on the {device.platform.upper()}"
@@ -49,4 +51,8 @@ def _check_room(replay: Replay) -> None:
             f"{need}, which has {memory / 1e9:.1f} GB. Use fewer demonstrations or rollouts, "
             "or give an online agent a lower agent.replay_capacity."
         )
-    say(f"{need}.")
+    on_host = sum(episode.qpos.nbytes + episode.qvel.nbytes + episode.action.nbytes for episode in episodes)
+    on_disk = replay.bytes * (1 - replay.recorded_rows / replay.rows)
+    say(
+        f"{need}, {on_host / 1e6:.0f} MB of states on the host, and up to {on_disk / 1e9:.1f} GB of disk until it ends."
+    )

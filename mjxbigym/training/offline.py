@@ -3,38 +3,43 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
-from mjxbigym.agents.actor import Actor
 from mjxbigym.episode import Episode
-from mjxbigym.replay import Replay, ReplayState
-from mjxbigym.training.learning import Tally, learn
+from mjxbigym.replay import ReplayState
+from mjxbigym.training.learning import Learner, Tally
 
 Carry = tuple[Any, jax.Array]  # the agent's state, and a key
 
 
 class OfflineLoop:
-    def __init__(self, actor: Actor, replay: Replay, replay_state: ReplayState, seed: int):
-        self._actor, self._replay, self._replay_state = actor, replay, replay_state
+    def __init__(self, learner: Learner, stored: ReplayState, seed: int):
+        self._learner, self.replay = learner, learner.replay
         self._compiled_chunk = jax.jit(self._chunk, donate_argnums=0)
-        agent_key, self._key = jax.random.split(jax.random.key(seed))
-        self.agent_state = jax.jit(actor.agent.init)(actor.init(jnp.zeros(1, jnp.uint32)).stack, agent_key)
+        agent_key, key = jax.random.split(jax.random.key(seed))
+        self.restore((learner.init(agent_key), key), stored)
+
+    @property
+    def agent_state(self) -> Any:
+        return self._carry[0]
 
     def advance(self, granted: int) -> tuple[Tally, list[Episode]]:
-        carry = self.agent_state, self._key
-        (self.agent_state, self._key), tally = self._compiled_chunk(carry, self._replay_state, granted)
+        self._carry, tally = self._compiled_chunk(self._carry, self._stored, granted)
         return jax.device_get(tally), []
 
     def unfinished(self) -> list[Episode]:
         return []
 
-    def _chunk(self, carry: Carry, replay_state: ReplayState, granted: jax.Array) -> tuple[Carry, Tally]:
+    def snapshot(self) -> tuple[Carry, ReplayState]:
+        return self._carry, self._stored
+
+    def restore(self, progress: Carry, stored: ReplayState) -> None:
+        self._carry, self._stored = self._learner.devices.replicate((progress, stored))
+
+    def _chunk(self, carry: Carry, stored: ReplayState, granted: jax.Array) -> tuple[Carry, Tally]:
         def update(_: jax.Array, so_far: tuple[Carry, Tally]) -> tuple[Carry, Tally]:
             (agent, key), tally = so_far
             key, learning_key = jax.random.split(key)
-            agent, metrics = learn(self._actor, self._replay, agent, replay_state, learning_key)
+            agent, metrics = self._learner.update(agent, stored, learning_key)
             return (agent, key), tally.with_update(metrics)
 
-        return jax.lax.fori_loop(
-            0, granted, update, (carry, Tally.empty(self._actor, self._replay, carry[0], replay_state))
-        )
+        return jax.lax.fori_loop(0, granted, update, (carry, self._learner.no_updates(carry[0], stored)))

@@ -39,18 +39,26 @@ def keep_episode(run_folder: Path, number: int, episode: Episode) -> None:
     episode.save(run_folder / EPISODES / f"{number:06}.npz")
 
 
-def find_rollouts(root: Path, env: Env) -> list[Rollouts]:
-    """Those of every online run of this task at or below `root`."""
+def discard_episodes(run_folder: Path, first: int) -> None:
+    """Those from this number on, which an interrupted attempt kept after its last save."""
+    for path in (run_folder / EPISODES).glob("[0-9]*.npz"):
+        if int(path.stem) >= first:
+            path.unlink()
+
+
+def online_runs(root: Path, task: str) -> dict[Path, RunRecord]:
+    """Every one of this task at or below `root`."""
     if not root.is_dir():
         raise UserError(f"rollouts={root} is not a folder. Point it at an online run, or at a folder of them.")
     records = {folder: RunRecord.read(folder) for folder in find_runs(root, "rollouts")}
-    found = [
-        _load(folder, record, env)
-        for folder, record in records.items()
-        if record.config["task"] == env.task.name and record.budget_unit == "interactions"
-    ]
+    found = {f: r for f, r in records.items() if r.config["task"] == task and r.budget_unit == "interactions"}
     if not found:
-        raise UserError(f"{root} has no online run of {env.task.name}. Train one, or point rollouts= elsewhere.")
+        raise UserError(f"{root} has no online run of {task}. Train one, or point rollouts= elsewhere.")
+    return found
+
+
+def find_rollouts(root: Path, env: Env) -> list[Rollouts]:
+    found = [_load(folder, record, env) for folder, record in online_runs(root, env.task.name).items()]
     distinct = {digest(rollouts.describe()): rollouts for rollouts in found}  # a copy of a run is not more data
     return [distinct[key] for key in sorted(distinct)]
 

@@ -1,9 +1,9 @@
 """One training run, from its settings to a folder of checkpoints."""
 
-import shutil
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+import contextlib
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -11,125 +11,111 @@ import jax
 
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import OnlineAgentConfig
-from mjxbigym.demos.scripted import REVISION
+from mjxbigym.demos.scripted import REVISION, script_of
 from mjxbigym.demos.store import scripted_demos
+from mjxbigym.devices import Devices, check_platform
 from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.progress import say
-from mjxbigym.provenance import describe_choices, digest, fingerprint, machine, simulation_departures
+from mjxbigym.provenance import describe_choices
 from mjxbigym.replay import Replay
-from mjxbigym.runs import RECORD, RunRecord, Status
+from mjxbigym.runs import RunRecord
+from mjxbigym.tasks import get_task
 from mjxbigym.training.config import TrainConfig
-from mjxbigym.training.learning import Loop
+from mjxbigym.training.dashboard import open_dashboard
+from mjxbigym.training.learning import Learner, Loop
 from mjxbigym.training.loading import fit_scaling, load_replay
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
-from mjxbigym.training.rollouts import EPISODES, Rollouts, find_rollouts
-from mjxbigym.training.spending import spend
+from mjxbigym.training.records import earlier_choices, first_record, reconcile
+from mjxbigym.training.resumption import Resumption
+from mjxbigym.training.rollouts import find_rollouts, online_runs
+from mjxbigym.training.spending import Spending
+
+
+def check_data(config: TrainConfig) -> None:
+    """That the run will find its task and its data. It starts no device, and makes and fetches nothing."""
+    task = get_task(config.task)
+    script_of(task)
+    if config.rollouts is not None:
+        online_runs(Path(config.rollouts).expanduser(), task.name)
 
 
 def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
-    """Returns the run's folder. `overrides` describes the settings that are not the defaults, for the record."""
-    env = make(
-        config.task,
-        config.num_envs,
-        config.engine,
-        config.wbc,
-        config.physics,
-        config.max_contacts,
-        config.blank_cameras,
-    )
-    say(describe_choices(env))
+    """Start or continue a run, and return its folder. `overrides` describes the settings that are not the defaults."""
+    check_platform(config.platform)
+    devices, env = Devices(config.devices), _make_env(config)
     rollouts = [] if config.rollouts is None else find_rollouts(Path(config.rollouts).expanduser(), env)
-    record = _first_record(config, env, rollouts, overrides)
-    folder = Path(config.out).expanduser() / config.agent.name / env.task.name / record.recipe / f"seed_{config.seed}"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {folder}. Wait for it, or choose another seed.") from None
-    with lock:
-        if _is_finished(folder, record):
+    record = first_record(config, env, {"source": config.demos.source, "revision": REVISION}, rollouts, overrides)
+    folder = Path(config.out).expanduser() / record.name
+    with _alone_in(folder):
+        if (earlier := reconcile(folder, record)).status == "finished":
+            Resumption(folder).discard()
             say(f"This run is already finished: {folder}")
             return folder
         if config.preset == "paper" and jax.default_backend() == "cpu":
             say("On a CPU, a full run at the paper's settings takes weeks. preset=quick learns in minutes.")
         say(f"Writing to {folder}")
         demos = scripted_demos(env, config.demos.count)
-        record = replace(record, demos=record.demos | {"seeds": [demo.seed for demo in demos]})
+        budget = replace(config.fresh_budget, interactions=record.interactions)
+        record = replace(earlier, demo_seeds=[demo.seed for demo in demos])
         record.write(folder)
-        shutil.rmtree(folder / EPISODES, ignore_errors=True)  # of an attempt that stopped before its first checkpoint
-        try:
+        with _noting_how_it_ends(folder), open_dashboard(config.wandb, record, folder, env) as dashboard:
             actor = Actor(config.agent.build(env.action_size), config.agent, fit_scaling(env, demos))
-            loop = _make_loop(config, env, actor, demos + [episode for run in rollouts for episode in run.episodes])
-            budget = replace(config.fresh_budget, interactions=record.interactions)
-            spend(budget, loop, actor, config.num_envs, folder, record)
-        except BaseException as error:
-            status: Status = "stopped" if isinstance(error, KeyboardInterrupt) else "failed"
-            replace(RunRecord.read(folder), status=status).write(folder)
-            raise
-    own_task = f" task={config.task}" if env.task.source else ""
-    say(f"Finished. To score it: mjxbigym evaluate runs={config.out}{own_task}")
+            recorded = demos + [episode for run in rollouts for episode in run.episodes]
+            loop = _make_loop(config, env, actor, recorded, devices)
+            Spending(budget, loop, actor, folder, record).run(config.num_envs, dashboard)
+    own_task = [f"task={config.task}"] if env.task.source else []
+    say(f"Finished. To score it: {shlex.join(['mjxbigym', 'evaluate', f'runs={config.out}', *own_task])}")
     return folder
 
 
-def _first_record(config: TrainConfig, env: Env, rollouts: Sequence[Rollouts], overrides: Sequence[str]) -> RunRecord:
-    budget, sources = config.fresh_budget, [run.describe() for run in rollouts]
-    settings = asdict(replace(config, task=env.task.name, engine=env.engine_name, wbc=env.wbc.name)) | {
-        "budget": {budget.unit: budget.limit}
-    }
-    # Rollouts enter the recipe by how they were made, so that runs on those of other tasks and seeds share it.
-    made_by = sorted(f"{source['agent']} ({source['recipe']})" for source in sources)
-    shared = {key: value for key, value in settings.items() if key not in ("task", "seed", "out")} | {
-        "rollouts": made_by
-    }
-    if made_by:
-        counts = ", ".join(f"{count} x {method}" for method, count in Counter(made_by).items())
-        overrides = [*overrides, f"rollouts of {counts} (paper: none)"]
-    return RunRecord(
-        status="running",
-        budget_unit=budget.unit,
-        interactions=sum(run.source.interactions for run in rollouts),
-        updates=0,
-        recipe=f"{config.preset}-{digest(shared, 6)}",
-        config=settings,
-        departures=[f"demos={config.demos.source} (paper: human)", *simulation_departures(env), *overrides],
-        choices=describe_choices(env),
-        demos={"source": config.demos.source, "revision": REVISION},
-        rollouts=sources,
-        fingerprint=fingerprint(env),
-        machine=machine(),
+def _make_env(config: TrainConfig) -> Env:
+    task = get_task(config.task)
+    chosen = {"engine": config.engine, "wbc": config.wbc} | (earlier := earlier_choices(config, task.name))
+    env = make(
+        task,
+        config.num_envs,
+        chosen["engine"],
+        chosen["wbc"],
+        config.physics,
+        config.max_contacts,
+        config.blank_cameras,
     )
+    if "engine" in earlier:
+        env.engine_reason = "as when the run began"
+    if "wbc" in earlier:
+        env.wbc = replace(env.wbc, reason="as when the run began")
+    say(describe_choices(env))
+    return env
 
 
-def _is_finished(folder: Path, wanted: RunRecord) -> bool:
-    """Refuses a folder where starting again would overwrite checkpoints."""
-    if (folder / RECORD).exists() and (found := RunRecord.read(folder)).status == "finished":
-        if found.fingerprint.get("task_file") != wanted.fingerprint.get("task_file"):
-            raise UserError(f"{folder} holds a run on another version of the task's file. Choose another out=.")
-        if found.rollouts != wanted.rollouts:
-            raise UserError(f"{folder} holds a run on other rollouts. Choose another seed, or another out=.")
-        return True
-    if any((folder / "checkpoints").glob("*")):
-        raise UserError(
-            f"{folder} holds the checkpoints of an unfinished run with these settings. "
-            "Delete that folder to start again, or choose another out= to keep it."
-        )
-    return False
+def _alone_in(folder: Path) -> contextlib.AbstractContextManager[object]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another process is training in {folder}. Wait for it, or choose another seed.") from None
 
 
-def _make_loop(config: TrainConfig, env: Env, actor: Actor, recorded: Sequence[Episode]) -> Loop:
+@contextlib.contextmanager
+def _noting_how_it_ends(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        with contextlib.suppress(OSError):  # on a full disk, the first error is the one to report
+            if (record := RunRecord.read(folder)).status != "finished":
+                replace(record, status="stopped" if isinstance(error, KeyboardInterrupt) else "failed").write(folder)
+        raise
+
+
+def _make_loop(config: TrainConfig, env: Env, actor: Actor, recorded: Sequence[Episode], devices: Devices) -> Loop:
     replay = Replay(env.state_size, env.action_size, sum(len(episode) + 1 for episode in recorded))
     if online := isinstance(config.agent, OnlineAgentConfig):
         # No larger than the run needs. Each episode takes one extra row; there are enough if they average 20 steps.
         steps = config.fresh_budget.steps_per_env(env.num_envs)
         kept = min(steps, max(config.agent.replay_capacity // env.num_envs, env.task.time_limit))
         replay = replace(replay, lanes=env.num_envs, lane_rows=kept + kept // 20 + 2)
-    stored = load_replay(replay, env, recorded, actor.scaling)
-    say("Compiling, which takes up to a few minutes with MJX.")
-    return (
-        OnlineLoop(env, actor, replay, stored, config.seed)
-        if online
-        else OfflineLoop(actor, replay, stored, config.seed)
-    )
+    learner, stored = Learner(actor, replay, devices), load_replay(replay, env, recorded, actor.scaling)
+    return OnlineLoop(env, learner, stored, config.seed) if online else OfflineLoop(learner, stored, config.seed)

@@ -1,6 +1,7 @@
-"""What a run reports as it goes: `metrics.jsonl` and the progress bar."""
+"""What a run reports as it goes: `metrics.jsonl`, the progress bar and the dashboard."""
 
 import json
+import os
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -11,14 +12,20 @@ from mjxbigym.budget import Budget
 from mjxbigym.episode import Episode
 from mjxbigym.progress import progress_bar, say
 from mjxbigym.protocol import Outcome
+from mjxbigym.training.dashboard import Dashboard
 from mjxbigym.training.learning import Tally
+from mjxbigym.training.resumption import Progress
 
 
 class Tracker:
-    def __init__(self, folder: Path, budget: Budget):
-        self._file = (folder / "metrics.jsonl").open("w", encoding="utf-8", buffering=1)
-        self._bar = progress_bar("Training", budget.limit, budget.unit.removesuffix("s"))
-        self._started = time.monotonic()
+    """Takes up from `start`. Lines that an interrupted attempt wrote after that are dropped, and written again."""
+
+    def __init__(self, folder: Path, budget: Budget, start: Progress, dashboard: Dashboard):
+        self._file = (folder / "metrics.jsonl").open("a", encoding="utf-8", buffering=1)
+        self._file.truncate(min(start.metrics_bytes, self._file.tell()))
+        self._bar = progress_bar("Training", budget.limit, budget.unit.removesuffix("s"), budget.spent)
+        self._dashboard = dashboard
+        self._started = time.monotonic() - start.seconds
         self._sums: Counter[str] = Counter()
         self._updates = 0
         self._recent: deque[bool] = deque(maxlen=10)
@@ -57,7 +64,13 @@ class Tracker:
         self._sums.clear()
         self._updates = 0
 
+    def progress(self, budget: Budget, episodes: int) -> Progress:
+        os.fsync(self._file.fileno())
+        size = os.fstat(self._file.fileno()).st_size
+        return Progress(budget.interactions, budget.updates, episodes, size, time.monotonic() - self._started)
+
     def _write(self, kind: str, budget: Budget, **values: object) -> None:
         spent = {"interactions": budget.interactions, "updates": budget.updates}
         seconds = round(time.monotonic() - self._started, 2)
         print(json.dumps({"kind": kind, **spent, "seconds": seconds, **values}), file=self._file)
+        self._dashboard.log(budget, {f"{kind}/{name}": value for name, value in values.items()})

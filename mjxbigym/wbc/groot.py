@@ -28,13 +28,21 @@ class DownloadError(UserError):
 
 
 def load_groot() -> Networks:
-    """From `MJXBIGYM_WBC_DIR` if it is set, and otherwise from the cache, downloading them on first use."""
+    return Networks(*(_read(locate(name)) for name in SHA256))
+
+
+def locate(name: str) -> Path:
+    """In `MJXBIGYM_WBC_DIR` if it is set, and otherwise in the cache, to which it is downloaded on first use."""
     folder = os.environ.get("MJXBIGYM_WBC_DIR")
-    return Networks(*(_read(Path(folder).expanduser() / name if folder else _fetch(name)) for name in SHA256))
+    return Path(folder).expanduser() / name if folder else _fetch(name)
+
+
+def cached(name: str) -> Path:
+    return cache_folder() / "wbc" / name
 
 
 def _fetch(name: str) -> Path:
-    path = cache_folder() / "wbc" / name
+    path = cached(name)
     if not path.exists():
         pooch.get_logger().setLevel("WARNING")
         try:

@@ -40,13 +40,15 @@ class CQNASConfig(OnlineAgentConfig):
     learning_rate: float
     weight_decay: float
     target_rate: float
-    samples_per_pass: int
+    samples_per_pass: int | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("agent.projection", self.projection, losses.PROJECTIONS)
         check_encoder(self.encoder_channels, self.encoder_stride)
-        self._check_counts("sequence_length", "levels", "hidden_width", "feature_width", "samples_per_pass")
+        self._check_counts("sequence_length", "levels", "hidden_width", "feature_width")
+        if self.samples_per_pass is not None:
+            self._check_counts("samples_per_pass")
         self._check_counts("bins", "atoms", least=2)
         self._check_fractions("discount", "learning_rate", "target_rate")
         self._check_non_negative("value_limit", "td_weight", "cloning_weight", "margin", "weight_decay")
@@ -97,13 +99,15 @@ class CQNAS:
     def gradients(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[Params, Metrics]:
         """Of the whole batch, summed over equal parts. At the paper's size, one pass would take 17 GB."""
         samples, demos = len(batch.reward), jnp.maximum(batch.demo.sum(), 1)
-        size = max(n for n in range(1, min(samples, self.config.samples_per_pass) + 1) if samples % n == 0)
+        most = self.config.samples_per_pass or (16 if jax.default_backend() == "cpu" else 128)
+        size = max(n for n in range(1, min(samples, most) + 1) if samples % n == 0)
 
         def of_part(part: Batch, keys: jax.Array) -> tuple[Params, Metrics]:
             return jax.grad(self.loss, has_aux=True)(state.params, part, self.target(state, part, keys), samples, demos)
 
+        # Parts interleave, so that each is spread over all the devices that hold the batch.
         parts = jax.tree.map(
-            lambda rows: rows.reshape(-1, size, *rows.shape[1:]), (batch, jax.random.split(key, samples))
+            lambda rows: rows.reshape(size, -1, *rows.shape[1:]).swapaxes(0, 1), (batch, jax.random.split(key, samples))
         )
         zeros = optax.tree.zeros_like(state.params), dict.fromkeys(_METRICS, jnp.zeros(()))
         return jax.lax.scan(lambda total, part: (optax.tree.add(total, of_part(*part)), None), zeros, parts)[0]

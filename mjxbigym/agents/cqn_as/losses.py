@@ -42,7 +42,8 @@ def td_loss(logits: jax.Array, chosen: jax.Array, target: jax.Array) -> jax.Arra
 def dominance_loss(probabilities: jax.Array, chosen: jax.Array) -> jax.Array:
     """Zero when the chosen bin's return dominates every other's, to first order: its CDF is nowhere above theirs."""
     atoms = probabilities.shape[-1]
-    excess = (pick(probabilities, chosen)[..., None, :] - probabilities) @ jnp.triu(jnp.ones((atoms, atoms)))
+    difference = (pick(probabilities, chosen)[..., None, :] - probabilities).reshape(-1, atoms)
+    excess = difference @ jnp.triu(jnp.ones((atoms, atoms)))
     return _positive_part(excess).sum(-1).mean()
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from mjxbigym.agents.encoder import Encoder, LayerNorm
 from mjxbigym.agents.networks import Trunk
+from mjxbigym.agents.products import Dense
 from mjxbigym.types import Observation
 
 _DEPTH = 4  # layers of a critic, and residual blocks of the value
@@ -79,4 +80,4 @@ def _dense(x: jax.Array, width: int, name: str) -> jax.Array:
     def uniform(key: jax.Array, shape: Sequence[int], dtype: jnp.dtype = jnp.float32) -> jax.Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 
-    return nn.Dense(width, kernel_init=uniform, bias_init=uniform, name=name)(x)
+    return Dense(width, kernel_init=uniform, bias_init=uniform, name=name)(x)

@@ -1,9 +1,8 @@
 """Scripted demonstrators. They read the true state, but act only through the action vector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-import jax
 import numpy as np
 
 from mjxbigym.demos.scripted import blocks, box, cutlery, dishwasher, doors, drawers, mugs, pans, plates, reach
@@ -11,6 +10,8 @@ from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.env import Env, EnvState
 from mjxbigym.errors import UserError
+from mjxbigym.rollout import Policy, to_normalised
+from mjxbigym.tasks.task import Task
 
 REVISION = 2  # part of the cache key and of every run's record; raise it when a script's behaviour changes
 
@@ -37,24 +38,27 @@ SCRIPTS: dict[str, Callable[[Operator], Script]] = {
     "wall_cupboard_close": doors.close_cupboard,
 }
 
-Carry = list[tuple[Operator, Script]]
+
+def script_of(task: Task) -> Callable[[Operator], Script]:
+    if (script := task.demonstrator or SCRIPTS.get(task.name)) is None:
+        raise UserError(f"{task.name} has no scripted demonstrator. Give its Task a demonstrator=.")
+    return script
 
 
-class ScriptedPolicy:
+class ScriptedPolicy(Policy):
     def __init__(self, env: Env):
-        if (script := env.task.demonstrator or SCRIPTS.get(env.task.name)) is None:
-            raise UserError(f"{env.task.name} has no scripted demonstrator. Give its Task a demonstrator=.")
-        self._env, self._arms, self._script = env, arms_model(), script
+        self._env, self._arms, self._script = env, arms_model(), script_of(env.task)
+        self._playing: dict[int, tuple[Operator, Script]] = {}
 
-    def init(self, seeds: Sequence[int]) -> Carry:
-        operators = [Operator(self._env.model, self._arms, self._env.action_size, seed) for seed in seeds]
-        return [(operator, self._script(operator)) for operator in operators]
+    def begin(self, slot: int, seed: int) -> None:
+        operator = Operator(self._env.model, self._arms, self._env.action_size, seed)
+        self._playing[slot] = operator, self._script(operator)
 
-    def act(self, carry: Carry, state: EnvState) -> tuple[Carry, jax.Array]:
+    def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         qpos, xpos, xmat = (np.asarray(field, float) for field in (state.qpos, state.physics.xpos, state.physics.xmat))
-        for slot in np.flatnonzero(~np.asarray(state.done)):
-            operator, script = carry[slot]
+        for slot in slots.tolist():
+            operator, script = self._playing[slot]
             operator.look(qpos[slot], xpos[slot], xmat[slot])
             next(script, None)  # when a script has ended, its last wishes stand
             operator.move_controls()
-        return carry, self._env.normalize_action(np.stack([operator.action for operator, _ in carry]))
+        return np.clip(to_normalised(self._env, [self._playing[slot][0].action for slot in slots.tolist()]), -1, 1)

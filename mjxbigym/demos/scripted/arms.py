@@ -8,7 +8,7 @@ import numpy as np
 
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim import joints
-from mjxbigym.sim.robot import build_robot
+from mjxbigym.sim.robot import arms_only
 
 TOP_SPEED = 3.0  # rad/s; upstream's operators were limited to 6
 _ELBOWS_OUT = np.array([0, 0.35, 0, 0, 0, 0, 0, 0, -0.35, 0, 0, 0, 0, 0])  # the posture preferred, clear of the torso
@@ -16,13 +16,7 @@ _LEAST_ROLL = 0.1  # rad; with less, the upper arm rubs on the torso
 
 
 def arms_model() -> mujoco.MjModel:
-    """The robot with only its 14 arm joints."""
-    spec = build_robot()
-    kept = {joints.SERVOS[index - joints.ACTUATED[0]].name for index in joints.ARMS}
-    for element in [*spec.actuators, *spec.joints]:
-        if element.name not in kept:
-            spec.delete(element)
-    model = spec.compile()
+    model = arms_only()
     model.joint("left_shoulder_roll_joint").range[0] = _LEAST_ROLL
     model.joint("right_shoulder_roll_joint").range[1] = -_LEAST_ROLL
     return model

@@ -11,16 +11,20 @@ from mjxbigym.sim.physics import Engine
 ENGINES = ("auto", "mjx_warp", "mjx_jax", "native")
 
 
-def choose_engine(name: str, physics: str) -> tuple[str, str]:
-    """Resolve `auto` and refuse what cannot run. Returns the engine's name and the reason for it."""
+def check_engine(name: str, physics: str) -> None:
+    """Refuse what cannot run. It starts no device."""
     check_choice("engine", name, ENGINES)
-    has_warp = importlib.util.find_spec("warp") is not None
     if name.startswith("mjx") and physics == "reference":
         raise UserError(
             f"physics=reference needs a no-slip pass, which {name} lacks. Use engine=native or physics=fast."
         )
-    if name == "mjx_warp" and not has_warp:
+    if name == "mjx_warp" and not _has_warp():
         raise UserError("engine=mjx_warp needs NVIDIA Warp. Install it with: pip install 'mujoco-mjx[warp]'")
+
+
+def choose_engine(name: str, physics: str) -> tuple[str, str]:
+    """Resolve `auto`. Returns the engine's name and the reason for it."""
+    check_engine(name, physics)
     if name != "auto":
         return name, "as requested"
     device = jax.devices()[0]
@@ -28,9 +32,13 @@ def choose_engine(name: str, physics: str) -> tuple[str, str]:
         return "native", "the only engine with upstream's no-slip pass"
     if device.platform == "cpu":
         return "native", "the fastest on a CPU"
-    if has_warp and "cuda" in device.client.platform_version.lower():
+    if _has_warp() and "cuda" in device.client.platform_version.lower():
         return "mjx_warp", "the fastest on an NVIDIA GPU"
     return "mjx_jax", "Warp is not available for this accelerator"
+
+
+def _has_warp() -> bool:
+    return importlib.util.find_spec("warp") is not None
 
 
 def make_engine(name: str, model: mujoco.MjModel, max_contacts: int) -> Engine:

@@ -14,6 +14,8 @@ from mjxbigym.sim.touches import sensed_geoms
 
 
 class JaxEngine:
+    on_host = False
+
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
         self._substeps = substeps(model)
         self._sensed = sensed_geoms(model)

@@ -4,9 +4,10 @@ import contextlib
 import threading
 
 import jax
+import jax.numpy as jnp
+import joblib
 import mujoco
 import numpy as np
-from jax.typing import ArrayLike
 from mujoco.batch import Batch, SimulationError
 
 from mjxbigym.sim.physics import Faults, Physics, substeps
@@ -16,6 +17,8 @@ _FULL_BUFFERS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarnin
 
 class NativeEngine:
     """Integrates in float64 within a control step. Its batches are scratch space: every call loads the whole state."""
+
+    on_host = True
 
     def __init__(self, model: mujoco.MjModel):
         self._model = model
@@ -29,42 +32,51 @@ class NativeEngine:
         log.set()
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
-        return jax.pure_callback(self._step, (physics, Faults(active, active)), physics, ctrl, active)
+        return jax.pure_callback(self._step, (physics, Faults(active, active)), _pack(physics, ctrl, active))
 
     def place(self, physics: Physics) -> Physics:
-        return jax.pure_callback(self._place, physics, physics)
+        return jax.pure_callback(self._place, physics, _pack(physics)).replace(touching=physics.touching)
 
-    def _step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
+    def _step(self, packed: jax.Array) -> tuple[Physics, Faults]:
         with self._lock:
-            batch = self._load(physics)
-            batch.ctrl = ctrl
+            batch, rest = self._load(np.asarray(packed))
+            batch.ctrl = rest[:, :-1]
             with contextlib.suppress(SimulationError):  # `status` says in which worlds; the others have stepped
-                batch.step(np.asarray(active), substeps(self._model), self._last_stage)
+                batch.step(rest[:, -1] > 0, substeps(self._model), self._last_stage)
             warned = batch.warning[:, :, 1] > 0
             overflow = warned[:, _FULL_BUFFERS].any(1)
             unstable = np.delete(warned, _FULL_BUFFERS, axis=1).any(1) | (batch.status != 0)
-            return _read(batch, batch.sensordata > 0), Faults(unstable, overflow)
+            return _read(batch), Faults(unstable, overflow)
 
-    def _place(self, physics: Physics) -> Physics:
+    def _place(self, packed: jax.Array) -> Physics:
         with self._lock:
-            batch = self._load(physics)
+            batch, _ = self._load(np.asarray(packed))
             batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS)
-            return _read(batch, physics.touching)
+            return _read(batch)
 
-    def _load(self, physics: Physics) -> Batch:
-        size = len(physics.qpos)
+    def _load(self, packed: np.ndarray) -> tuple[Batch, np.ndarray]:
+        """Returns also the columns that follow the state."""
+        size, model = len(packed), self._model
         if size not in self._batches:
-            self._batches[size] = Batch(self._model, size)
+            # MuJoCo would take every core of the machine, even of a node that the job has only a share of.
+            self._batches[size] = Batch(model, size, min(size, joblib.cpu_count()))
             for output in ("xpos", "xmat", "sensordata"):
                 self._batches[size].bind(output)
         batch = self._batches[size]
         batch.warning[:] = 0
-        batch.qpos, batch.qvel, batch.mocap_pos = physics.qpos, physics.qvel, physics.mocap_pos
-        batch.qacc_warmstart = physics.qacc_warmstart
-        return batch
+        ends = np.cumsum([model.nq, model.nv, model.nv, 3 * model.nmocap])
+        batch.qpos, batch.qvel, batch.qacc_warmstart, mocap_pos, rest = np.split(packed, ends, axis=1)
+        batch.mocap_pos = mocap_pos.reshape(size, model.nmocap, 3)
+        return batch, rest
 
 
-def _read(batch: Batch, touching: ArrayLike) -> Physics:
+def _pack(physics: Physics, *more: jax.Array) -> jax.Array:
+    """One row per world. A callback pays for each array that it takes, however small."""
+    parts = physics.qpos, physics.qvel, physics.qacc_warmstart, physics.mocap_pos, *more
+    return jnp.concatenate([jnp.reshape(part, (len(part), -1)) for part in parts], axis=1, dtype=jnp.float32)
+
+
+def _read(batch: Batch) -> Physics:
     xmat = batch.xmat.reshape(batch.nsim, -1, 3, 3)
     fields = batch.qpos, batch.qvel, batch.qacc_warmstart, batch.mocap_pos, batch.xpos, xmat
-    return Physics(*[*(field.astype(np.float32) for field in fields), np.asarray(touching)])
+    return Physics(*[*(field.astype(np.float32) for field in fields), batch.sensordata > 0])

@@ -1,0 +1,5 @@
+defaults:
+  - quiet_hydra
+  - _self_
+
+out: runs  # the folder that must be writable

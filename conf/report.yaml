@@ -1,0 +1,8 @@
+defaults:
+  - quiet_hydra
+  - _self_
+
+scores: scores  # every evaluation at or below this folder
+published: false  # true puts the paper's own figures beside yours
+merge: false  # true averages runs whose fingerprints differ, such as those scored on different engines
+out: report

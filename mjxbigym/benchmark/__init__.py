@@ -1,0 +1,1 @@
+"""How fast this machine steps, draws, scores and updates, each beside a baseline."""

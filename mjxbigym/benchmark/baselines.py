@@ -1,0 +1,129 @@
+"""What a competent user would write without this package, on the same scenes."""
+
+import importlib.util
+
+import mujoco
+import numpy as np
+
+from mjxbigym import actions
+from mjxbigym.env import Env, EnvState
+from mjxbigym.errors import UserError
+from mjxbigym.protocol import CAMERAS, IMAGE_SIZE, WARMUP_STEPS
+from mjxbigym.sim import joints
+from mjxbigym.sim.physics import substeps
+from mjxbigym.sim.scene import build_scene
+from mjxbigym.wbc import groot
+from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, WALKING_SPEED
+
+_SENSED = np.r_[joints.LOWER_BODY, joints.ARMS]
+_REST = np.r_[STANCE, np.zeros(len(joints.ARMS))]
+_LOWER_BODY_LIMITS = joints.limits_of(joints.LOWER_BODY)
+
+
+class UnavailableError(UserError):
+    """A baseline needs something that this machine lacks."""
+
+
+class SerialRobot:
+    """One `MjData`, stepped from Python, with NVIDIA's networks in ONNX Runtime. It applies no task rules."""
+
+    def __init__(self, env: Env, physics: str = "reference"):
+        if importlib.util.find_spec("onnxruntime") is None:
+            raise UnavailableError("it needs ONNX Runtime: pip install onnxruntime")
+        if env.wbc.name != "groot":
+            raise UnavailableError("it needs wbc=groot")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # more would only spin
+        self._networks = [onnxruntime.InferenceSession(groot.locate(name), options) for name in groot.SHA256]
+        self._env, self.model = env, build_scene(env.task.props, physics)
+        self.data, self._pelvis = mujoco.MjData(self.model), self.model.body("pelvis").id
+
+    def reset(self, seed: int) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos, self.data.mocap_pos = self._env.lay_out(seed)
+        self._history, self._output = np.zeros(516, np.float32), np.zeros(15)
+        self._command, self._fingers = np.array([0, 0, 0, STANDING_HEIGHT]), np.zeros(2)
+        mujoco.mj_forward(self.model, self.data)
+        for _ in range(WARMUP_STEPS):
+            self.step(actions.standing_action(self._env.action_size))
+
+    def load(self, state: EnvState) -> None:
+        """Take up the first episode of `state`."""
+        physics, controller = state.physics, state.controller
+        self.data.qpos, self.data.qvel, self.data.mocap_pos = physics.qpos[0], physics.qvel[0], physics.mocap_pos[0]
+        self._history, self._output = np.array(controller.history[0]), np.array(controller.output[0])
+        self._command, self._fingers = (
+            np.r_[controller.velocity[0], controller.height[0]],
+            np.array(state.finger_targets[0]),
+        )
+        mujoco.mj_forward(self.model, self.data)
+
+    def step(self, physical: np.ndarray) -> None:
+        data, velocity = self.data, np.empty(6)
+        mujoco.mj_objectVelocity(self.model, data, mujoco.mjtObj.mjOBJ_XBODY, self._pelvis, velocity, 1)
+        pitch = physical[actions.PITCH] if self._env.task.torso_pitch else 0
+        command = self._command * (2, 2, 0.5, 1), (0, pitch, 0), 0.5 * velocity[:3], -data.xmat[self._pelvis, 6:]
+        sensed = data.qpos[_SENSED] - _REST, 0.05 * data.qvel[_SENSED], self._output
+        self._history = np.concatenate([self._history[86:], *command, *sensed], dtype=np.float32)
+        self._command = physical[[actions.FORWARD, actions.LEFTWARD, actions.YAW_RATE, actions.HEIGHT]]
+        network = self._networks[int(np.linalg.norm(self._command[:3]) >= WALKING_SPEED)]
+        self._output = network.run(None, {"input": self._history[None]})[0][0]
+
+        wanted = joints.FINGER_OPEN - (joints.FINGER_OPEN - joints.FINGER_CLOSED) * physical[actions.GRIPPERS]
+        self._fingers = self._fingers + np.clip(wanted - self._fingers, -0.004, 0.004)
+        arms, (left, right) = physical[actions.ARMS], self._fingers
+        legs = np.clip(STANCE + 0.25 * self._output, *_LOWER_BODY_LIMITS)
+        data.ctrl = np.concatenate([legs, arms[:7], (left, left), arms[7:], (right, right)])
+        mujoco.mj_step(self.model, data, substeps(self.model))
+        mujoco.mj_forward(self.model, data)
+
+
+class OpenGLCameras:
+    """`mujoco.Renderer`, spared the shadows, reflections and anti-aliasing that our pictures lack too."""
+
+    def __init__(self, robot: SerialRobot):
+        self._data, robot.model.vis.quality.offsamples = robot.data, 0
+        try:
+            self._renderer = mujoco.Renderer(robot.model, IMAGE_SIZE, IMAGE_SIZE)
+        except Exception as error:
+            raise UnavailableError("it needs OpenGL: install libosmesa6, or set MUJOCO_GL=egl") from error
+        self._renderer.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION]] = False
+
+    def draw(self) -> np.ndarray:
+        pictures = []
+        for camera in CAMERAS:
+            self._renderer.update_scene(self._data, camera)
+            pictures.append(self._renderer.render())
+        return np.stack(pictures)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+
+class WarpCameras:
+    """MuJoCo Warp's batch renderer, with no shadows or textures."""
+
+    def __init__(self, model: mujoco.MjModel, state: EnvState):
+        if importlib.util.find_spec("warp") is None:
+            raise UnavailableError("it needs Warp: pip install 'mujoco-mjx[warp]'")
+        import warp
+        from mujoco.mjx.third_party import mujoco_warp
+
+        warp.config.log_level, worlds = warp.LOG_WARNING, len(state.qpos)
+        self._warp, self._library = warp, mujoco_warp
+        self._model, self._data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, nworld=worlds)
+        self._data.qpos.assign(np.array(state.qpos))
+        if model.nmocap:
+            self._data.mocap_pos.assign(np.array(state.physics.mocap_pos))
+        for stage in (mujoco_warp.kinematics, mujoco_warp.com_pos, mujoco_warp.camlight):
+            stage(self._model, self._data)
+        self.context = mujoco_warp.create_render_context(
+            model, worlds, (IMAGE_SIZE, IMAGE_SIZE), render_rgb=True, render_depth=False, use_textures=False
+        )
+
+    def draw(self) -> None:
+        self._library.refit_bvh(self._model, self._data, self.context)
+        self._library.render(self._model, self._data, self.context)
+        self._warp.synchronize()

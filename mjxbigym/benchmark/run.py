@@ -1,0 +1,109 @@
+"""Running the rows that were asked for, and writing them down."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from mjxbigym.benchmark import commands, learning, simulation
+from mjxbigym.benchmark.agreement import agreement
+from mjxbigym.benchmark.config import BenchConfig
+from mjxbigym.benchmark.timing import Row, Series
+from mjxbigym.devices import check_platform
+from mjxbigym.errors import check_choice
+from mjxbigym.progress import say
+from mjxbigym.provenance import machine
+from mjxbigym.reports.formats import Table
+
+FORMAT_VERSION = 1
+
+
+def run_benchmark(config: BenchConfig, agents: learning.Agents) -> list[Row]:
+    """The files are brought up to date after each kind of row, and never replace those of an earlier run."""
+    kinds: dict[str, Callable[[BenchConfig], Iterator[Row]]] = {
+        "stepping": simulation.stepping,
+        "batches": simulation.batches,
+        "cameras": simulation.cameras,
+        "scoring": partial(learning.scoring, agents=agents),
+        "updates": partial(learning.updates, agents=agents),
+        "training": partial(learning.training, agents=agents),
+        "start_up": commands.start_up,
+        "growth": commands.growth,
+        "sharing": commands.sharing,
+        "agreement": agreement,
+    }
+    for kind in config.rows:
+        check_choice("row", kind, kinds)
+    for name in config.agents:
+        agents(name, config.preset)
+    check_platform(config.platform)
+    path, rows = Path(config.out).expanduser() / time.strftime("%Y-%m-%d_%H-%M-%S.json"), list[Row]()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for kind in config.rows:
+        say(f"Measuring {kind}")
+        rows += kinds[kind](config)
+        listed = [asdict(row) | {"figure": row.figure, "met": row.met} for row in rows]
+        record = {"format_version": FORMAT_VERSION, "machine": machine(), "config": asdict(config), "rows": listed}
+        path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    _draw(rows, path.with_suffix(".png"))
+    say(f"Wrote {path} and its plot.")
+    return rows
+
+
+def tabulated(rows: Sequence[Row]) -> Table:
+    def shown(series: Series | None) -> str:
+        if series is None:
+            return ""
+        spread = f" ({_number(min(series.samples))} to {_number(max(series.samples))})" * (len(series.samples) > 1)
+        return f"{series.label}: {_number(series.median)}{spread}"
+
+    def target(row: Row) -> str:
+        bound = f"at least {_number(row.at_least)}" if row.at_least else f"at most {_number(row.at_most or 0)}"
+        return "" if row.met is None else f"{bound}: {'met' if row.met else 'MISSED'}"
+
+    cells = [
+        [
+            *(row.work, row.unit, shown(row.ours), shown(row.baseline), _number(row.figure) if row.baseline else ""),
+            *(target(row), "" if row.ours.first_call is None else f"{row.ours.first_call:.1f}"),
+        ]
+        for row in rows
+    ]
+    header = ["Work", "Unit", "Median (range)", "Baseline", "Ratio", "Target", "First call (s)"]
+    return Table(_hardware(), header, cells, [f"{row.work}. {row.note}" for row in rows if row.note])
+
+
+def _hardware() -> str:
+    host = machine()
+    accelerator = "" if host["device"] == "cpu" else f"{host['device']}, with "
+    return f"{accelerator}{host['cpu_cores']} cores of {host['processor']}, JAX {host['versions']['jax']}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _draw(rows: Sequence[Row], path: Path) -> None:
+    """The rows that have a baseline or, if none has, all. Whiskers span the rounds."""
+    from matplotlib.figure import Figure
+
+    rows = [row for row in rows if row.baseline] or rows
+    axes = (figure := Figure((10, 1.2 + 0.45 * len(rows)), layout="constrained")).add_subplot()
+    for place, row in enumerate(rows):
+        low, high = (end(row.ours.samples) / (row.baseline.median if row.baseline else 1) for end in (min, max))
+        spread = [[row.figure - low], [high - row.figure]]
+        axes.errorbar(row.figure, place, xerr=spread, fmt="o", color="C3" if row.met is False else "C0")
+        if bound := row.at_least or row.at_most:
+            axes.plot(bound, place, ">" if row.at_least else "<", color="0.4", fillstyle="none")
+    labels = [
+        f"{row.work}, {row.unit}\n{row.ours.label}" + (f" / {row.baseline.label}" if row.baseline else "")
+        for row in rows
+    ]
+    axes.set_yticks(range(len(rows)), labels, fontsize=8, parse_math=False)
+    axes.set(
+        xscale="log", title=_hardware(), xlabel="Triangles mark the targets, and point to the side that meets them"
+    )
+    axes.invert_yaxis()
+    axes.grid(axis="x", which="both", alpha=0.25)
+    figure.savefig(path, dpi=100)

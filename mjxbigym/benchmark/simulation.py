@@ -1,0 +1,151 @@
+"""The rows on stepping and drawing. They replay a second from the middle of a demonstration."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import joblib
+import numpy as np
+from mujoco.batch import Batch
+
+from mjxbigym.benchmark.baselines import SerialRobot, UnavailableError, WarpCameras
+from mjxbigym.benchmark.config import BenchConfig
+from mjxbigym.benchmark.timing import Row, Work, in_seconds, race
+from mjxbigym.demos.store import scripted_demos
+from mjxbigym.env import Env, EnvState, make
+from mjxbigym.protocol import CONTROL_HZ
+from mjxbigym.sim.physics import substeps
+
+_COMPARED_AT = 100  # environments
+
+
+@dataclass(frozen=True)
+class Clip:
+    env: Env  # of one environment, on the native engine
+    start: EnvState
+    actions: np.ndarray
+
+    @classmethod
+    def of(cls, task: str, wbc: str) -> "Clip":
+        env = make(task, 1, "native", wbc)
+        (demo,) = scripted_demos(env, 1)
+        state, first = env.reset([demo.seed]), max(len(demo) // 2 - CONTROL_HZ, 0)
+        for action in demo.action[:first]:
+            state = env.step(state, action[None])
+        return cls(env, state, demo.action[first : first + CONTROL_HZ])
+
+    def played_by(self, env: Env, cameras: bool = False) -> Work:
+        start = jax.tree.map(lambda row: row.repeat(env.num_envs, axis=0), self.start)
+        taken = [jax.numpy.tile(action, (env.num_envs, 1)) for action in self.actions]
+
+        def play() -> float:
+            state, seen = start, None
+            for action in taken:
+                state = env.step(state, action)
+                seen = env.observe(state) if cameras else None
+            jax.block_until_ready((state, seen))
+            return len(taken) * env.num_envs
+
+        return play
+
+    def played_serially(self, robot: SerialRobot) -> Work:
+        physical = np.array(self.env.denormalize_action(self.actions))
+
+        def play() -> float:
+            robot.load(self.start)
+            for action in physical:
+                robot.step(action)
+            return len(physical)
+
+        return play
+
+    def played_bare(self, size: int) -> Work:
+        """By `mujoco.batch` alone, with the controls that the controller would have chosen."""
+        robot, controls, physics = SerialRobot(self.env, "fast"), [], jax.device_get(self.start.physics)
+        robot.load(self.start)
+        for action in np.array(self.env.denormalize_action(self.actions)):
+            robot.step(action)
+            controls.append(robot.data.ctrl.copy())
+        batch = Batch(robot.model, size, joblib.cpu_count())
+
+        def play() -> float:
+            batch.qpos[:], batch.qvel[:], batch.mocap_pos[:] = physics.qpos, physics.qvel, physics.mocap_pos
+            for batch.ctrl[:] in controls:
+                batch.step(None, substeps(robot.model))
+            return len(controls) * size
+
+        return play
+
+
+def stepping(config: BenchConfig) -> Iterator[Row]:
+    """Per second of CPU time, so that using more cores than the serial loop earns nothing."""
+    for task in config.tasks:
+        clip, size = Clip.of(task, config.wbc), min(_COMPARED_AT, max(config.sizes))
+        works, row = (
+            {"native": clip.played_by(make(task, size, "native", config.wbc))},
+            partial(Row, task, "steps/CPU-s"),
+        )
+        try:
+            works["one MjData, upstream's settings"] = clip.played_serially(SerialRobot(clip.env))
+            works["bare mujoco.batch"] = clip.played_bare(size)
+        except UnavailableError as reason:
+            yield row(*race(works, config.rounds, config.seconds, time.process_time), note=f"No baseline: {reason}.")
+        else:
+            ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
+            yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
+
+
+def batches(config: BenchConfig) -> Iterator[Row]:
+    """Each batch size with and without cameras, and what its reset takes. The targets are an H100's."""
+    for task in config.tasks:
+        clip, best = Clip.of(task, config.wbc), list[tuple[Row, Row]]()
+        for size in config.sizes:
+            env = config.env(task, size)
+            works = {
+                f"{env.engine_name} x {size}{how}": clip.played_by(env, bool(how)) for how in ("", " with cameras")
+            }
+            works[f"reset of {size}"] = partial(_reset, env)
+            bare, seeing, reset = race(works, config.rounds, config.seconds)
+            best.append((Row(task, "steps/s", bare), Row(task, "steps/s", seeing)))
+            yield from (*best[-1], Row(task, "s", in_seconds(reset)))
+        for rows, target in zip(zip(*best, strict=True), (100_000, 30_000), strict=True):
+            fastest = max(rows, key=lambda row: row.figure).ours
+            yield Row(f"{task}, best batch", "steps/s", fastest, at_least=None if on_cpu() else target)
+
+
+def cameras(config: BenchConfig) -> Iterator[Row]:
+    """On states from all along a demonstration."""
+    for task in config.tasks:
+        env, size = make(task, 1, "native", config.wbc), min(_COMPARED_AT, max(config.sizes))
+        (demo,) = scripted_demos(env, 1)
+        rows = np.linspace(0, len(demo), size).astype(int)
+        state = env.restore(demo.qpos[rows], demo.qvel[rows], np.tile(demo.mocap_pos, (size, 1, 1)), demo.lit[rows])
+        works: dict[str, Work] = {"ray caster": partial(_observe, env, state)}
+        row = partial(Row, f"{task}, three cameras", "observations/CPU-s" if on_cpu() else "observations/s")
+        clock = time.process_time if on_cpu() else time.perf_counter  # on a CPU, Warp uses only one core
+        try:
+            works["MuJoCo Warp's renderer"] = partial(_draw_with_warp, WarpCameras(env.model, state), size)
+        except UnavailableError as reason:
+            yield row(*race(works, config.rounds, config.seconds, clock), note=f"No baseline: {reason}.")
+        else:
+            yield row(*race(works, config.rounds, config.seconds, clock), at_least=2)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _reset(env: Env) -> float:
+    jax.block_until_ready(env.reset(range(env.num_envs)))
+    return 1
+
+
+def _observe(env: Env, state: EnvState) -> float:
+    return len(jax.block_until_ready(env.observe(state)).rgb)
+
+
+def _draw_with_warp(cameras: WarpCameras, size: int) -> float:
+    cameras.draw()
+    return size

@@ -1,0 +1,62 @@
+"""The devices that a job uses, and spreading a batch over them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from mjxbigym.errors import UserError, check_choice, check_count
+from mjxbigym.types import Tree
+
+PLATFORMS = ("auto", "cpu", "gpu", "tpu")
+_BY_ROW, _WHOLE = PartitionSpec("rows"), PartitionSpec()
+
+
+def check_platform(platform: str) -> None:
+    """JAX falls back to the CPU when an accelerator fails to start. A job that asked for one must not."""
+    check_choice("platform", platform, PLATFORMS)
+    if platform not in ("auto", found := jax.default_backend()):
+        remedies = {"cpu": "Set JAX_PLATFORMS=cpu.", "gpu": "Install the cuda extra, and check nvidia-smi."}
+        raise UserError(
+            f"platform={platform}, but JAX runs on the {found.upper()}. {remedies.get(platform, '')}".strip()
+        )
+
+
+class Devices:
+    """The first `count` that the job can see. With one, every method leaves its argument as it is."""
+
+    def __init__(self, count: int = 1):
+        check_count("devices", count)
+        if count > jax.local_device_count():
+            raise UserError(f"devices={count}, but this job can see only {jax.local_device_count()}.")
+        self.count = count
+        self._mesh = Mesh(np.array(jax.local_devices()[:count]), ("rows",), axis_types=(AxisType.Auto,))
+
+    def check_shares(self, name: str, rows: int) -> None:
+        if rows % self.count:
+            raise UserError(f"{name} must be a multiple of devices={self.count}, but is {rows}.")
+
+    def split(self, function: Callable[..., Tree], whole: int = 0) -> Callable[..., Tree]:
+        """Each device calls `function` on its own rows of the arguments, but on all of the first `whole` of them."""
+
+        def on_each(*arguments: Any) -> Tree:
+            given = (_WHOLE,) * whole + (_BY_ROW,) * (len(arguments) - whole)
+            return jax.shard_map(function, mesh=self._mesh, in_specs=given, out_specs=_BY_ROW, check_vma=False)(
+                *arguments
+            )
+
+        return function if self.count == 1 else on_each
+
+    def by_row(self, tree: Tree) -> Tree:
+        return self._place(tree, _BY_ROW)
+
+    def replicate(self, tree: Tree) -> Tree:
+        return self._place(tree, _WHOLE)
+
+    def _place(self, tree: Tree, spec: PartitionSpec) -> Tree:
+        if self.count == 1:
+            return tree
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+        return (jax.lax.with_sharding_constraint if traced else jax.device_put)(tree, NamedSharding(self._mesh, spec))

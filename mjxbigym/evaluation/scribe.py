@@ -1,0 +1,134 @@
+"""Writing down an episode as it ends: its result and, for a few, a video and a trace."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from mjxbigym.actions import denormalize
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError
+from mjxbigym.evaluation.config import EvaluateConfig
+from mjxbigym.evaluation.entrants import Entrant
+from mjxbigym.evaluation.video import write_video
+from mjxbigym.files import replacing
+from mjxbigym.progress import say
+from mjxbigym.protocol import Outcome
+from mjxbigym.provenance import digest
+from mjxbigym.reports.ledger import Ledger
+from mjxbigym.reports.loongforge import mean_of_known
+from mjxbigym.reports.records import Checkpoint, EpisodeResult
+from mjxbigym.rollout import Account, Policy
+
+_WHICH_MODEL = ("ckpt_path", "random_init", "mock")  # of what a server says of itself
+
+
+class Scribe:
+    def __init__(self, config: EvaluateConfig, ledger: Ledger, attempt: int):
+        self._config, self._ledger, self._attempt = config, ledger, attempt
+        self.unscored: list[EpisodeResult] = []
+
+    def introduce(self, entrant: Entrant, checkpoint: Checkpoint, policy: Policy) -> Entrant:
+        """Put on record what a server says it is. It must be what it was when this checkpoint was last played."""
+        if policy.metadata is None:
+            return entrant
+        key, label = entrant.entry.key, str(checkpoint)
+        earlier = next(entry for entry in self._ledger.entries() if entry.key == key).servers.get(
+            label, policy.metadata
+        )
+        changed = any(earlier.get(name) != policy.metadata.get(name) for name in _WHICH_MODEL)
+        if changed and any((row.entry_key, row.checkpoint) == (key, checkpoint) for row in self._ledger.results()):
+            raise UserError(
+                f"{self._ledger.folder} has episodes of {earlier.get('ckpt_path')!r} under this label and number, "
+                f"but the server now has {policy.metadata.get('ckpt_path')!r}. Give it another policy.checkpoint=."
+            )
+        entry = replace(entrant.entry, servers={label: policy.metadata})
+        self._ledger.enter([entry])
+        return replace(entrant, entry=entry)
+
+    def record(self, entrant: Entrant, checkpoint: Checkpoint, episode: Episode, account: Account) -> bool:
+        """Returns whether it counts."""
+        entry, given_up = entrant.entry, episode.outcome == Outcome.RUNNING
+        if given_up and account.error_type is None:
+            account = replace(account, error_type="bad_action", error_message="The policy's action was not finite.")
+        row = EpisodeResult(
+            task=entry.task,
+            method=entry.method,
+            run=entry.run,
+            checkpoint=checkpoint,
+            episode=episode.seed - entry.seed_base,
+            seed=episode.seed,
+            success=int(episode.outcome == Outcome.SUCCESS),
+            length=len(episode),
+            reward=episode.reward,
+            termination="policy_error" if given_up else episode.outcome.name.lower(),
+            fell=int(episode.outcome == Outcome.FELL),
+            overflows=episode.overflows,
+            fingerprint=entry.fingerprint,
+            attempt=self._attempt,
+            error_type=account.error_type,
+            error_message=account.error_message,
+            clipped_share=account.clipped_share,
+        )
+        if self._config.latency:
+            inference, e2e = (
+                mean_of_known([getattr(c, name) for c in account.calls]) for name in ("inference_ms", "e2e_ms")
+            )
+            row = replace(
+                row, episode_time_sec=account.seconds, avg_inference_latency_ms=inference, avg_e2e_latency_ms=e2e
+            )
+        scored = account.counts and not episode.overflows
+        if not scored:
+            self.unscored.append(row)
+        elif checkpoint == entry.checkpoints[-1] and row.episode < self._config.recorded_episodes:
+            row = self._with_artifacts(row, entrant.env, episode, account)
+        self._ledger.add(entry, row, scored)
+        return scored
+
+    def _with_artifacts(self, row: EpisodeResult, env: Env, episode: Episode, account: Account) -> EpisodeResult:
+        label = re.sub(r"[^\w.-]+", "-", row.run.replace(f"/{row.task}/", "/"), flags=re.ASCII)[:100].strip("-.")
+        name = f"{row.task}-{label}-{row.seed}-{digest([row.entry_key, row.checkpoint], 6)}"
+        if self._config.video:
+            row = replace(
+                row, replay_path=self._try(f"videos/{name}.mp4", lambda path: write_video(env, episode, path))
+            )
+        if self._config.trace:
+            timed = account if self._config.latency else replace(account, calls=[])
+            row = replace(
+                row, trace_path=self._try(f"traces/{name}.json", lambda p: _write_trace(env, episode, timed, p))
+            )
+        return row
+
+    def _try(self, name: str, write: Callable[[Path], None]) -> str | None:
+        try:
+            write(self._ledger.folder / name)
+        except Exception as error:  # the episode's result matters more
+            say(f"Could not write {self._ledger.folder / name}: {' '.join(str(error).split())[:200]}")
+            return None
+        return name
+
+
+def _write_trace(env: Env, episode: Episode, account: Account, path: Path) -> None:
+    """With LoongForge's keys. `raw_action` is in physical units, and `env_action` is normalised."""
+    calls = {call.step: asdict(call) for call in account.calls}
+    physical = denormalize(episode.action, np.asarray(env.action_low), np.asarray(env.action_high))
+    steps = [
+        {
+            "step": step,
+            "request_id": calls.get(step, {}).get("request_id"),
+            "raw_action": np.round(physical[step].astype(float), 5).tolist(),
+            "env_action": np.round(action.astype(float), 5).tolist(),
+            "inference_latency_ms": calls.get(step, {}).get("inference_ms"),
+            "e2e_latency_ms": calls.get(step, {}).get("e2e_ms"),
+            "chunk_cache_hit": bool(calls) and step not in calls,
+            "done": step == len(episode) - 1,
+            "success": step == len(episode) - 1 and episode.outcome == Outcome.SUCCESS,
+        }
+        for step, action in enumerate(episode.action)
+    ]
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(steps), encoding="utf-8")

@@ -1,0 +1,109 @@
+"""Our results under the names that LoongForge's evaluations use, so that its users' scripts read them.
+
+A column of our table is one of its suites.
+"""
+
+import math
+import statistics
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from mjxbigym.protocol import CONTROL_HZ
+from mjxbigym.reports.records import Entry, EpisodeResult
+from mjxbigym.reports.scores import Score
+
+BENCHMARK = "bigym2"
+_Z = 1.96
+
+
+def task_id(task: str, known: Sequence[str]) -> int:
+    """Its place among the `known` tasks. Any other gets a number from 1000 up that depends on its name alone."""
+    return known.index(task) if task in known else 1000 + zlib.crc32(task.encode()) % 10**6
+
+
+def fields(entry: Entry, row: EpisodeResult) -> dict[str, Any]:
+    """Those of a line of `results.jsonl` that `row` does not have already."""
+    unknown = dict.fromkeys(("git_sha", "benchmark_commit", "docker_image", "python_env_hash"))
+    seeds = {"global_seed": entry.seed_base, "episode_seed": row.seed}
+    return {
+        "benchmark": BENCHMARK,
+        "task_suite": entry.method,
+        "task_id": entry.task_id,
+        "episode_idx": row.episode,
+        "episode_id": f"{row.task}/{row.run}/{row.checkpoint or 0}/{row.seed}",
+        "steps": row.length,
+        "failure_reason": failure_reason(row),
+        "safety_cost": None,
+        "incidents": [],
+        "reset_time_sec": None,  # episodes warm up together, and once for all checkpoints
+        "model_name": entry.method,
+        "robot_setup": "g1_dex1",
+        "control_hz": CONTROL_HZ,
+        "runtime": "sim",
+        "server_metadata": entry.servers.get(str(row.checkpoint)),
+        "repro": seeds | {"protocol_version": "1.0", "inference_config": {}} | unknown,
+    }
+
+
+def failure_reason(row: EpisodeResult) -> str | None:
+    names = {"success": None, "timeout": "not_successful_within_max_steps"}
+    return row.error_type or names.get(row.termination, row.termination)
+
+
+def task_summary(score: Score) -> dict[str, Any]:
+    """A row of `summary.csv`."""
+    averages = {
+        "avg_steps": [row.length for row in score.rows],
+        "avg_inference_latency_ms": [row.avg_inference_latency_ms for row in score.rows],
+        "avg_e2e_latency_ms": [row.avg_e2e_latency_ms for row in score.rows],
+    }
+    return (
+        {"benchmark": BENCHMARK, "task_suite": score.column, "task_id": score.entries[0].task_id}
+        | _pooled(score.rows)
+        | {name: mean_of_known(values) for name, values in averages.items()}
+        | {"failure_reasons": _reasons(score.rows)}
+    )
+
+
+def suite_summary(scores: Sequence[Score]) -> dict[str, Any]:
+    """A row of `suite_summary.csv`, from the scores of one column. The floor is the episodes that were asked for."""
+    rows = [row for score in scores for row in score.rows]
+    short = [f"task{s.entries[0].task_id}:{len(s.rows)}" for s in scores if len(s.rows) < s.entries[0].episodes]
+    return (
+        {"benchmark": BENCHMARK, "task_suite": scores[0].column, "n_tasks": len(scores)}
+        | _pooled(rows)
+        | {
+            "min_episodes_per_task": min(len(score.rows) for score in scores),
+            "episode_floor_met": not short,
+            "episode_floor_violations": ";".join(short),
+            "failure_reasons": _reasons(rows),
+        }
+    )
+
+
+def _pooled(rows: Sequence[EpisodeResult]) -> dict[str, Any]:
+    """With Wilson's interval. It takes episodes to be independent, which the paper's standard error does not."""
+    count, successes = len(rows), sum(row.success for row in rows)
+    rate, widening = successes / count, _Z**2 / count
+    variance = rate * (1 - rate) / count
+    centre, half = rate + widening / 2, _Z * math.sqrt(variance + widening / (4 * count))
+    return {
+        "n_episodes": count,
+        "successes": successes,
+        "success_rate": rate,
+        "success_stderr": math.sqrt(variance),
+        "success_ci95_low": max((centre - half) / (1 + widening), 0),
+        "success_ci95_high": min((centre + half) / (1 + widening), 1),
+    }
+
+
+def mean_of_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
+
+
+def _reasons(rows: Sequence[EpisodeResult]) -> str:
+    counts = Counter(filter(None, map(failure_reason, rows)))
+    return ";".join(f"{reason}:{count}" for reason, count in sorted(counts.items()))

@@ -1,0 +1,18 @@
+"""An agent's or a policy's file names the dataclass that its settings must fit."""
+
+import pkgutil
+from typing import Any
+
+from mjxbigym.errors import UserError
+
+
+def import_schema(group: str, path: str, base: Any) -> Any:
+    try:
+        schema = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import the {group}'s schema {path!r}: {error}. Install the package that has it."
+        ) from error
+    if not (isinstance(schema, type) and issubclass(schema, base)):
+        raise UserError(f"{group}.schema must name a subclass of {base.__name__}, but {path!r} does not.")
+    return schema

@@ -1,0 +1,1 @@
+"""The wire protocols of LoongForge and openpi. Nothing here imports JAX or MuJoCo."""

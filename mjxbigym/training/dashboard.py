@@ -1,0 +1,92 @@
+"""Weights & Biases. It only mirrors the run's own files, so none of its failures stops a run."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mjxbigym.agents.actor import Actor
+from mjxbigym.agents.planner import Planner
+from mjxbigym.budget import Budget
+from mjxbigym.env import Env
+from mjxbigym.evaluation.learned import LearnedPolicy
+from mjxbigym.evaluation.video import write_video
+from mjxbigym.progress import say
+from mjxbigym.rollout import play
+from mjxbigym.runs import RunRecord
+from mjxbigym.training.config import WandbConfig
+from mjxbigym.types import Params
+
+_PATIENCE = 20  # s, for the server to answer
+_FILMED_SEED = 0  # neither a demonstration's, nor one for training or scoring
+_CHECKPOINTS_PER_VIDEO = 5
+
+
+class Dashboard:
+    """With no `run`, it does nothing."""
+
+    def __init__(self, run: Any = None, filmed_in: Env | None = None):
+        self._run, self._env = run, filmed_in
+
+    def log(self, budget: Budget, values: Mapping[str, object]) -> None:
+        if self._run is not None:
+            with _forgiven("log to wandb"):  # the server ignores steps that a resumed run takes again
+                self._run.log({"interactions": budget.interactions, "updates": budget.updates, **values}, budget.spent)
+
+    def film(self, budget: Budget, actor: Actor, params: Params) -> None:
+        """At some checkpoints, one episode that nothing learns from."""
+        if (env := self._env) is None or budget.spent % (_CHECKPOINTS_PER_VIDEO * budget.checkpoint_interval):
+            return
+        import wandb
+
+        with _forgiven("film an episode for wandb"):
+            planner = Planner(actor.config, env.action_size, env.num_envs, env.devices)
+            (episode,) = play(env, LearnedPolicy(env, planner, params, actor.scaling), [_FILMED_SEED])
+            write_video(env, episode, path := Path(self._run.dir).parent / "latest.mp4")
+            self.log(budget, {"video": wandb.Video(str(path), format="mp4")})
+
+
+@contextlib.contextmanager
+def open_dashboard(config: WandbConfig, record: RunRecord, folder: Path, env: Env) -> Iterator[Dashboard]:
+    """One wandb run per training run. It keeps its id when the training is resumed."""
+    run = None if config.mode == "disabled" else _start(config, record, folder)
+    exit_code = 1
+    try:
+        yield Dashboard(run, env if run is not None and config.videos else None)
+        exit_code = 0
+    finally:
+        if run is not None:
+            with _forgiven("close the wandb run"):
+                run.finish(exit_code)
+
+
+def _start(config: WandbConfig, record: RunRecord, folder: Path) -> Any:
+    import wandb
+
+    for mode in dict.fromkeys([config.mode, "offline"]):
+        with _forgiven("reach wandb, so it logs offline for `wandb sync`" if mode == "online" else "start wandb"):
+            settings: dict[str, Any] = {
+                "mode": mode,
+                "resume": "allow" if mode == "online" else None,
+                **dict.fromkeys(("init_timeout", "login_timeout", "finish_timeout"), _PATIENCE),
+            }
+            return wandb.init(
+                entity=config.entity,
+                project=config.project,
+                group=config.group,
+                id=record.id,
+                name=record.name,
+                dir=folder,
+                config=record.config | {"recipe": record.recipe, "fingerprint": record.fingerprint},
+                reinit="create_new",
+                settings=wandb.Settings(console="off", **settings),
+            )
+    return None
+
+
+@contextlib.contextmanager
+def _forgiven(attempt: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        say(f"Could not {attempt}: {' '.join(str(error).split())}")

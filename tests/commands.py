@@ -1,0 +1,61 @@
+"""What the tests of the commands share."""
+
+import csv
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import mjxbigym
+from mjxbigym.checkpoints import Checkpoints
+
+TESTS = Path(__file__).resolve().parent
+ROOT = TESTS.parent
+OFFLINE = ["task=reach_target_single", "preset=quick", "wbc=builtin", "demos.count=2"]
+SMALL = ["agent.encoder_channels=[2,2]", "agent.hidden_width=8", "agent.batch_size=2", "agent.demo_batch_size=2"]
+TINY = [*OFFLINE, *SMALL, "agent.levels=2"]
+TRAINED = ["num_envs=3", "budget.interactions=41"]
+OWN_AGENTS = ["--config-dir", str(TESTS / "conf")]
+EASY = [f"task={TESTS / 'easy_task.py'}", "preset=quick", "wbc=builtin", "demos.count=2"]
+
+
+def variables(**changes):
+    return os.environ | {"PYTHONPATH": str(TESTS)} | changes
+
+
+def shell(*command, cwd, **changes):
+    return subprocess.run(
+        [sys.executable, *map(str, command)], cwd=cwd, env=variables(**changes), capture_output=True, text=True
+    )
+
+
+def mjxbigym_in(cwd, *arguments, **changes):
+    return shell("-m", "mjxbigym", *arguments, cwd=cwd, **changes)
+
+
+def shorten_episodes(monkeypatch):
+    task = mjxbigym.TASKS["reach_target_single"]
+    monkeypatch.setitem(mjxbigym.TASKS, task.name, dataclasses.replace(task, time_limit=8))
+
+
+def rows_of(path):
+    text = path.read_text("utf-8")
+    return list(csv.DictReader(text.splitlines()) if path.suffix == ".csv" else map(json.loads, text.splitlines()))
+
+
+def only_run(folder, pattern="**"):
+    (record,) = folder.glob(f"{pattern}/run.json")
+    return record.parent
+
+
+def weights_of(run_folder):
+    """The bytes of every checkpoint, by its number."""
+    with Checkpoints(run_folder) as saved:
+        return {
+            step: [np.array(leaf).tobytes() for leaf in jax.tree.leaves(saved.load(step))] for step in saved.steps()
+        }

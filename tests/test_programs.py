@@ -1,0 +1,192 @@
+"""Hand-written programs, the environment in which they are developed, Gymnasium, and plain callables."""
+
+import runpy
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+from commands import EASY, ROOT, TESTS, rows_of, shell
+from gymnasium.utils.env_checker import check_env
+from numpy.testing import assert_allclose, assert_array_equal
+from servers import STANDING
+
+import mjxbigym
+from mjxbigym.budget import BudgetExhaustedError
+from mjxbigym.errors import UserError
+
+PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]
+EASY_TASK, EXAMPLE = str(TESTS / "easy_task.py"), ROOT / "examples" / "reach_program.py"
+
+
+def write(folder, act="return tools.hold_action()", reset="pass"):
+    body = f"class Policy:\n  def reset(self, obs, tools):\n{textwrap.indent(reset, '    ')}\n"
+    (folder / "policy.py").write_text(
+        f"import os, time\n{body}  def act(self, obs, tools):\n{textwrap.indent(act, '    ')}\n"
+    )
+
+
+def test_the_example_reaches_the_sphere_from_the_cameras(run, tmp_path):
+    settings = [f"policy.path={EXAMPLE}", "task=reach_target_single", "episodes=5", "num_envs=2", "seed_base=1"]
+    assert "repeat check" not in run(*PROGRAM, *settings)
+    assert sum(row["success"] for row in rows_of(tmp_path / "scores" / "results.jsonl")) >= 4
+
+
+def test_each_kind_of_fault_fails_its_own_episode_with_the_reason(run, tmp_path):
+    """The count is kept in a file, because a fault costs the program its process."""
+    reset = "open('count', 'a').write('x'); self.case = (os.path.getsize('count') - 1) % 9"
+    faults = ["1 / 0", "time.sleep(99)", "[0] * 19", "[float('nan')] * 20", "os._exit(0)", "tools.ik()"]
+    faults += ["tools.image('head', 85, 84)", "__import__('muj' + 'oco')"]
+    cases = "".join(f"if self.case == {n} and obs['t'] == 2: return {fault}\n" for n, fault in enumerate(faults))
+    write(tmp_path, cases + "print('said'); return tools.hold_action()", reset)
+    assert "the policy failed in 8 episodes" in " ".join(run(*PROGRAM, "episodes=9", "policy.call_timeout=1").split())
+    *failed, whole = rows_of(tmp_path / "scores" / "results.jsonl")
+    expected = [
+        ("program_error", "ZeroDivisionError('division by zero') at policy.py:6"),
+        ("policy_timeout", "act did not return within 1 s"),
+        *[("bad_action", "must be 20 finite numbers")] * 2,
+        ("program_error", "process ended"),
+        ("program_error", "strict interface has no ik"),
+        ("program_error", "up to 84 x 84"),
+        ("forbidden_import", "mujoco"),
+    ]
+    for row, (kind, words) in zip(failed, expected, strict=True):
+        assert (row["success"], row["length"], row["failure_reason"], words in row["error_message"]) == (
+            0,
+            2,
+            kind,
+            True,
+        )
+    assert (whole["error_type"], whole["length"] >= 50) == (None, True)
+    assert "said" in (tmp_path / "scores" / "program.log").read_text()
+
+
+def test_a_forbidden_import_anywhere_scores_nothing_and_an_edit_is_scored_afresh(run, tmp_path):
+    write(tmp_path, reset="import helper")
+    (tmp_path / "helper.py").write_text("def unused():\n    from mink import SE3\n")
+    run(*PROGRAM, "episodes=3")
+    assert {row["failure_reason"] for row in rows_of(tmp_path / "scores" / "results.jsonl")} == {"forbidden_import"}
+    (tmp_path / "helper.py").write_bytes(b"\xef\xbb\xbfimport scipy\r\n")
+    run(*PROGRAM, "episodes=3")
+    assert {row["termination"] for row in rows_of(tmp_path / "scores" / "results.jsonl")} == {"success", "timeout"}
+    (tmp_path / "policy.py").write_text("class policy: pass")
+    assert "must define a class Policy" in run(*PROGRAM)
+
+
+def test_a_program_that_does_not_repeat_itself_is_flagged(run, tmp_path):
+    write(tmp_path, reset="open('count', 'a').write('x'); assert os.path.getsize('count') <= 3")
+    assert "The repeat check failed" in run(*PROGRAM, "episodes=3")
+    assert "[repeat check not passed]" in run("report")
+
+
+def test_development_is_metered_across_processes_and_restarts(tmp_path, run):
+    env = mjxbigym.DevelopmentEnv(EASY_TASK, tmp_path / "meter", budget=620, wbc="builtin")
+    with pytest.raises(UserError, match="kept for scoring"):
+        env.reset(620_000)
+    assert sorted(env.reset(1)) == ["fell", "low_dim_obs", "t", "time_limit"]
+    env.tools.render("head", tmp_path / "head.png")
+    with pytest.raises(UserError, match="20 finite numbers"):
+        env.step([0])
+    assert (env.step(env.tools.hold_action())[0]["t"], env.remaining) == (1, 419)
+
+    script = (
+        "import pathlib, mjxbigym\n"
+        f"env = mjxbigym.DevelopmentEnv({EASY_TASK!r}, 'meter', budget=620, wbc='builtin'); env.reset(2)\n"
+        "pathlib.Path('ready').touch()\n"
+        "for _ in range(40): env.step(env.tools.hold_action())"
+    )
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(shell, "-c", script, cwd=tmp_path)
+        while not (other.done() or (tmp_path / "ready").exists()):
+            time.sleep(0.01)
+        for _ in range(40):
+            env.step(env.tools.hold_action())
+    assert (other.result().returncode, env.remaining) == (0, 139)
+    with pytest.raises(BudgetExhaustedError, match="costs 200 interactions, but 139"):
+        env.reset(1)
+    with pytest.raises(UserError, match="begun with budget=620"):
+        mjxbigym.DevelopmentEnv(EASY_TASK, tmp_path / "meter", wbc="builtin")
+    write(tmp_path)
+    assert "481 interactions" in run(*PROGRAM, "episodes=1", "policy.development=meter")
+
+
+def test_the_tools_agree_with_mujoco_and_speeds_may_exceed_the_demonstrations(tmp_path):
+    env = mjxbigym.DevelopmentEnv("reach_target_single", tmp_path, "tools", wbc="builtin")
+    obs, model = env.reset(3), env._env.model
+    data = mujoco.MjData(model)
+    data.qpos, data.mocap_pos = env._state.qpos[0], env._state.physics.mocap_pos[0]
+    mujoco.mj_forward(model, data)
+    assert_allclose(obs["right_hand_pos"], data.site("right_end_effector").xpos, atol=1e-5)
+    assert_allclose(obs["base_quat"], data.body("pelvis").xquat, atol=1e-5)
+    assert_allclose(env.tools.camera_info()["left_wrist"]["rot"].ravel(), data.camera("left_wrist").xmat, atol=1e-5)
+
+    red, green, _ = np.moveaxis(env.tools.image("head", 160, 120).astype(int), 2, 0)
+    row, column = np.argwhere(red > 3 * green + 10).mean(0)
+    origin, direction = env.tools.pixel_to_ray("head", column, row, 160, 120)
+    assert np.linalg.norm(np.cross(data.mocap_pos[0] - origin, direction)) < 0.02
+
+    goal, action = obs["left_hand_pos"] + (0.05, 0.05, 0.1), env.tools.hold_action()
+    action[4:18] = env.tools.ik(goal, None, obs["right_hand_pos"], [1, 0, 0, 0])
+    data.qpos[np.r_[21:28, 30:37]] = action[4:18]
+    mujoco.mj_forward(model, data)
+    assert_allclose(data.site("left_end_effector").xpos, goal, atol=1e-3)
+    assert_allclose(data.site("right_end_effector").xmat, np.eye(3).ravel(), atol=0.01)
+    action[0] = 5
+    env.step(action)
+    assert_allclose(
+        [env._state.controller.velocity[0, 0], *env.tools.hold_action()[4:18]], [1, *action[4:18]], atol=1e-5
+    )
+    assert env.run(runpy.run_path(EXAMPLE)["Policy"](), 4).success
+
+
+@pytest.mark.filterwarnings("ignore:.*infinity")
+def test_gymnasiums_own_check_passes_on_a_registered_environment():
+    check_env(gymnasium.make("mjxbigym.gym:mjxbigym/reach_target_single-v0", wbc="builtin").unwrapped)
+
+
+def test_a_demonstration_is_what_the_gym_shows_when_its_actions_are_taken():
+    env = mjxbigym.make_gym("reach_target_single", frame_stack=2, wbc="builtin")
+    (demo,), (obs, info) = env.get_demos(1), env.reset(seed=1)
+    assert (obs["rgb"].shape, obs["state"].shape, info["substrate"]["engine"]) == ((3, 6, 84, 84), (100,), "native")
+    assert_array_equal(env.render(), env.batched.observe(env.batched.reset([1])).rgb[0, 0])
+    assert_array_equal(obs["rgb"][0, 3:], env.render().transpose(2, 0, 1))
+    for step, action in enumerate(demo["action"]):
+        assert_allclose(
+            obs["state"][[*range(22), *range(50, 72)]], demo["obs"]["state"][step, np.r_[:22, 50:72]], atol=1e-3
+        )
+        assert (obs["rgb"] != demo["obs"]["rgb"][step]).mean() < 0.002
+        obs, *ending, info = env.step(action)
+        assert ending == [demo[name][step] for name in ("reward", "terminated", "truncated")]
+    assert (info["success"], info["termination"], info["discount"], demo["success"]) == (True, "success", 0, True)
+
+
+def test_the_vector_gym_resets_each_slot_by_itself_and_a_callable_scores_alike():
+    env = mjxbigym.make_gym_vector(EASY_TASK, 3, wbc="builtin")
+    action, endings = np.array(env.batched.normalize_action(STANDING)), {}
+    env.reset(seed=620000)
+    for step in range(1, 58):
+        obs, _, terminated, truncated, info = env.step(np.tile(action, (3, 1)))
+        assert obs in env.observation_space
+        assert {*np.flatnonzero(info.get("_substrate", []))} == {
+            slot for slot, (at, _) in endings.items() if at == step - 1
+        }
+        endings |= {slot: (step, info["termination"][slot]) for slot in np.flatnonzero(terminated | truncated)}
+    assert set(endings.values()) == {(50, "success"), (56, "timeout")}
+
+    class Counting:
+        resets = 0
+
+        def reset(self):
+            self.resets += 1
+
+        def __call__(self, obs):
+            assert obs in env.single_observation_space
+            return action
+
+    result = mjxbigym.score(policy := Counting(), EASY_TASK, episodes=3, wbc="builtin")
+    assert ({row.episode: (row.length, row.termination) for row in result.rows}, policy.resets) == (endings, 3)
+    with pytest.raises(UserError, match="must return 20 values"):
+        mjxbigym.score(lambda obs: action[:3], EASY_TASK, episodes=1, wbc="builtin")

@@ -1,0 +1,192 @@
+"""That the fast paths compute what the plain ones do, and that the benchmark's baselines are honest."""
+
+import dataclasses
+import json
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from commands import EASY, OWN_AGENTS, SMALL, only_run, rows_of
+from jax._src import compiler
+from numpy.testing import assert_allclose
+
+import mjxbigym
+from mjxbigym import progress
+from mjxbigym.agents.actor import Actor
+from mjxbigym.agents.convolution import convolve
+from mjxbigym.agents.planner import Planner
+from mjxbigym.agents.products import precision, product
+from mjxbigym.benchmark import learning
+from mjxbigym.benchmark.baselines import SerialRobot
+from mjxbigym.benchmark.timing import race
+from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.devices import Devices
+from mjxbigym.evaluation.learned import LearnedPolicy
+from mjxbigym.replay import Replay
+from mjxbigym.rollout import play
+from mjxbigym.runs import RunRecord
+from mjxbigym.sim.rendering import renderer
+from mjxbigym.training.learning import Learner
+from mjxbigym.training.online import OnlineLoop
+from mjxbigym.types import Scaling
+
+
+def random(*shapes):
+    return [jnp.float32(np.random.default_rng(len(shape)).normal(size=shape)) for shape in shapes]
+
+
+def with_gradients(function, *operands):
+    def both(*operands):
+        out, backward = jax.vjp(function, *operands)
+        return out, *backward(jnp.cos(jnp.arange(out.size)).reshape(out.shape))
+
+    return jax.jit(both)(*operands)
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "stride", "border"), [(21, 4, 2, 1), (12, 4, 4, 0), (10, 7, 2, 3), (6, 1, 2, 0)]
+)
+def test_the_convolution_and_its_gradients_are_jaxs(size, taps, stride, border):
+    def plain(x, kernel):
+        return jax.lax.conv_general_dilated(
+            x, kernel, [stride] * 2, [[border] * 2] * 2, None, None, ("NHWC", "HWIO", "NHWC")
+        )
+
+    operands = random((2, size, size, 3), (taps, taps, 3, 5))
+    ours = with_gradients(lambda x, kernel: convolve(x, kernel, stride, border), *operands)
+    jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-4), ours, with_gradients(plain, *operands))
+
+
+def test_bfloat16_rounds_the_factors_and_nothing_else():
+    x, kernel = random((3, 5, 64), (64, 7))
+    with precision("bfloat16"):
+        ours = with_gradients(product, x, kernel)
+    assert_allclose(ours[0], jnp.float32(jnp.bfloat16(x)) @ jnp.float32(jnp.bfloat16(kernel)), atol=1e-5)
+    for rounded, exact in zip(ours, with_gradients(jnp.matmul, x, kernel), strict=True):
+        assert (rounded.dtype, 1e-4 < abs(rounded - exact).max() < 0.1) == (jnp.float32, True)
+
+
+def abstract_update(train_config, **changes):
+    agent = train_config(**changes).agent
+    actor = Actor(agent.build(20), agent, Scaling(jnp.zeros(50), jnp.ones(50), -jnp.ones(20), jnp.ones(20)))
+    learner, key = Learner(actor, Replay(50, 20, 100), Devices()), jax.random.key(0)
+    return learner.update, jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
+
+
+def test_the_papers_update_does_the_published_work_less_the_three_rewrites(train_config):
+    """4,140 GFLOP less 361, and 56 more because our losses use products. It also has to reach a GPU's compiler."""
+    update, *arguments = abstract_update(train_config, precision="bfloat16")
+    assert learning.count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 361 + 56, rel=0.005)
+    assert "bf16" in update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_culling_changes_no_pixel(monkeypatch):
+    env = mjxbigym.make("dishwasher_load_plates", 1, "native", "builtin")
+    rng, (qpos, mocap_pos) = np.random.default_rng(0), env.lay_out(1)
+    qpos = qpos + np.pad(rng.uniform(-0.8, 0.8, (12, 39)) * (np.arange(39) != 2), ((0, 0), (0, len(qpos) - 39)))
+    state = env.restore(qpos, np.zeros((12, env.model.nv)), np.tile(mocap_pos, (12, 1, 1)), np.zeros((12, 0), bool))
+    culled = np.array(env.observe(state).rgb, int)
+    monkeypatch.setattr(renderer._Placed, "in_tiles", lambda self, *_: jnp.ones((9, len(self.half)), bool))
+    monkeypatch.setattr(renderer, "encloses", lambda shape, _: jnp.zeros(len(shape), bool))
+    errors = abs(culled - np.array(jax.jit(env.renderer.robot_views)(state.physics, env.colours(state.lit))))
+    assert (errors.max() <= 1, errors.mean() < 1e-4) == (True, True)  # shading may round the other way
+
+
+def test_the_serial_baseline_walks_as_the_environment_does(groot_folder):
+    env = mjxbigym.make("dishwasher_close", 1, "native", "groot", "reference")
+    (robot := SerialRobot(env)).reset(0)
+    state, physical = env.reset([0]), np.float32([-0.3, 0.1, 0.7, 0.2, 0.1, *[0.2] * 14, 1, 0])
+    for _ in range(50):
+        state = env.step(state, env.normalize_action(physical[None]))
+        robot.step(physical)
+    assert_allclose(robot.data.qpos[:39], state.qpos[0, :39], atol=2e-3)
+
+
+def test_works_take_turns_and_their_first_call_is_kept_apart():
+    calls, ticks = [], iter(range(100))
+    works = {name: lambda name=name: calls.append(name) or len(calls) for name in "ab"}
+    first, second = race(works, rounds=3, seconds=0, clock=lambda: next(ticks))
+    assert ("".join(calls), first.samples, second.median) == ("abababab", [3, 5, 7], 6)
+
+
+def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
+    """S8. `make bench` runs every row."""
+    table = run("bench", "rows=[stepping,batches]", "tasks=[reach_target_single]", "sizes=[2]", "rounds=2", "seconds=0")
+    record = json.loads(next(tmp_path.glob("benchmarks/*.json")).read_text())
+    serial, bare, alone, seeing, reset, *_ = record["rows"]
+    assert serial["baseline"]["samples"] != bare["baseline"]["samples"]
+    assert (alone["figure"] > seeing["figure"] > 0, reset["unit"], len(alone["ours"]["samples"])) == (True, "s", 2)
+    assert record["machine"]["processor"] in table
+    assert len(list(tmp_path.glob("benchmarks/*.png"))) == 1
+
+
+def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monkeypatch):
+    """S7. Episodes end and restart in the second half."""
+    advance, compile_, events = OnlineLoop.advance, compiler.compile_or_get_cached, []
+
+    def watched(loop, granted):
+        tally, ended = advance(loop, granted)
+        events.extend("ended" for _ in ended)
+        return tally, ended
+
+    monkeypatch.setattr(OnlineLoop, "advance", watched)
+    monkeypatch.setattr(
+        compiler, "compile_or_get_cached", lambda *a, **k: (events.append("compiled"), compile_(*a, **k))[1]
+    )
+    assert run("train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590") == ""
+    assert (events[0], events[-6:]) == ("compiled", ["ended"] * 6)
+    assert any(Path(jax.config.jax_compilation_cache_dir).glob("*_store_and_update*"))
+
+
+def test_a_long_silence_is_broken(monkeypatch, capsys):
+    """S7."""
+    monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0.05)
+    with progress.never_silent():
+        time.sleep(0.5)
+    assert capsys.readouterr().err.startswith("Still working")
+
+
+def test_two_devices_learn_what_one_does(run, tmp_path):
+    command = ["train", "agent=drqv2", *EASY, *SMALL, "num_envs=2", "budget.interactions=6", "agent.learning_rate=1e-5"]
+    assert [run(*command, f"devices={count}", f"out={count}") for count in (1, 2)] == ["", ""]
+    one, two = (only_run(tmp_path / count) for count in "12")
+    assert RunRecord.read(one).recipe == RunRecord.read(two).recipe
+    losses = [
+        [line["critic_loss"], line["actor_loss"]] for folder in (one, two) for line in rows_of(folder / "metrics.jsonl")
+    ]
+    assert_allclose(losses[:6], losses[6:], rtol=1e-4)
+    with Checkpoints(one) as first, Checkpoints(two) as second:
+        jax.tree.map(lambda a, b: assert_allclose(a, b, atol=2e-6), first.load(6), second.load(6))
+
+
+def test_an_update_on_two_devices_gives_each_half_of_the_batch(train_config):
+    agent = train_config("preset=quick", batch_size=12, demo_batch_size=10, samples_per_pass=22, levels=1).agent
+    actor = Actor(agent.build(2), agent, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
+    learner, key = Learner(actor, Replay(5, 2, 100), Devices(2)), jax.random.key(0)
+    code = (
+        learner.update.lower(jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key)
+        .compile()
+        .as_text()
+    )
+    assert ("f32[11,21,21,4]" in code, "f32[22,21,21,4]" in code, "all-reduce" in code) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    "engine",
+    ["native", pytest.param("mjx_jax", marks=pytest.mark.slow), pytest.param("mjx_warp", marks=pytest.mark.slow)],
+)
+def test_two_devices_play_the_episodes_that_one_does(trained, train_config, engine):
+    settings, task = RunRecord.read(trained).config["agent"], mjxbigym.TASKS["reach_target_single"]
+    agent, episodes = type(train_config().agent)(**settings), []
+    for devices in (1, 2):
+        env = mjxbigym.make(dataclasses.replace(task, time_limit=8), 4, engine, "builtin", devices=devices)
+        with Checkpoints(trained) as saved:
+            policy = LearnedPolicy(env, Planner(agent, 20, 4, env.devices), *saved.load(39))
+        episodes.append(sorted(play(env, policy, range(5)), key=lambda episode: episode.seed))
+    assert len(env.reset(range(4)).qpos.sharding.device_set) == 2
+    for one, two in zip(*episodes, strict=True):
+        assert (one.seed, one.outcome) == (two.seed, two.outcome)
+        assert_allclose(one.qpos, two.qpos, atol=1e-4)
