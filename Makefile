@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow lint demonstrators engine-gap results pictures
+.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench gpu-check demonstrators engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -19,9 +19,33 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-# Every task's demonstrator on a few seeds, and whole episodes, grasps and training on the MJX engines.
+# Every task on every engine, runs that are killed twenty times, and the other checks that take minutes.
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+# LeRobot brings PyTorch and diffusers, and takes 8 GB.
+PEERS ?= .venv-peers
+$(PEERS)/bin/lerobot-info:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet lerobot==0.4.4
+
+test-peers: $(INSTALLED) $(PEERS)/bin/lerobot-info
+	PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/pytest -s -m peers
+
+PYTHONS ?= python3.11 python3.12
+test-install: $(INSTALLED)
+	PYTHONS="$(PYTHONS)" $(BIN)/pytest -m installed
+
+# It needs Debian's slurm-wlm, and root.
+test-slurm: $(INSTALLED)
+	$(BIN)/pytest -s -m slurm
+
+bench: $(INSTALLED)
+	$(BIN)/mjxbigym bench
+
+gpu-check: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[cuda]'
+	$(BIN)/mjxbigym bench suite=gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,11 +1,16 @@
 defaults:
   - environment
   - quiet_hydra
+  - demos: scripted
   - _self_
 
-action: make  # or list, verify, show; the last two first make any that are missing
+action: make  # or list, verify, show, export; the last three first make or fetch any that are missing
 task: null  # all of them unless given
-count: null  # per task; 60, or 1 for show
+demos:
+  count: null  # per task; 60 scripted ones or all of a dataset's, but 1 for show
+rollouts: null  # a folder of online runs, whose episodes are taken instead
 engine: auto  # on which verify replays them
+image_size: 84  # of an export's pictures
+prompt: null  # of an export; the paper's for the task, or else its description
 jobs: 1  # tasks worked on at once, each in a process of its own
-out: videos  # where show writes
+out: null  # where show and export write; videos and datasets unless given

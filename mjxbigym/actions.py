@@ -54,9 +54,13 @@ def base_command(physical: jax.Array, torso_pitch: bool) -> Command:
     )
 
 
+def finger_position(grip: Array) -> Array:
+    return joints.FINGER_OPEN - _STROKE * grip
+
+
 def move_fingers(targets: jax.Array, physical: jax.Array) -> jax.Array:
     """The next finger targets [N, 2]. The speed limit acts on the previous target, not on the measured position."""
-    wanted = joints.FINGER_OPEN - _STROKE * jnp.clip(physical[:, GRIPPERS], 0, 1)
+    wanted = finger_position(jnp.clip(physical[:, GRIPPERS], 0, 1))
     return targets + jnp.clip(wanted - targets, -_FINGER_STEP, _FINGER_STEP)
 
 
@@ -68,6 +72,6 @@ def servo_targets(lower_body: jax.Array, physical: jax.Array, fingers: jax.Array
     )
 
 
-def gripper_state(qpos: jax.Array) -> jax.Array:
+def gripper_state(qpos: Array) -> jax.Array:
     """How far each gripper has closed, in the units of its slot and rounded to tenths, as upstream reports it."""
     return jnp.round(jnp.clip((joints.FINGER_OPEN - qpos[..., joints.FINGERS].mean(-1)) / _STROKE, 0, 1), 1)

@@ -17,7 +17,7 @@ def keep_compiled_code() -> None:
     """Turn on JAX's compile cache, unless the user has set one up. Call it before anything is compiled."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
         # Only with a limit does JAX lock the folder, which jobs that start together need.

@@ -1,6 +1,7 @@
 """The batched environment: reset, step and observe."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
 import jax
@@ -113,8 +114,8 @@ class Env:
 
         self.action_low, self.action_high = map(jnp.asarray, actions.action_ranges(task.torso_pitch))
         self.action_size = len(self.action_low)
-        self._observed = np.r_[joints.WAIST[: 3 * task.torso_pitch], joints.ARMS_AND_FINGERS, joints.PELVIS_POSE]
-        self.state_size = 2 * len(self._observed) + len(joints.SIDES) + len(joints.PELVIS_POSE)
+        self.observed = np.r_[joints.WAIST[: 3 * task.torso_pitch], joints.ARMS_AND_FINGERS, joints.PELVIS_POSE]
+        self.state_size = 2 * len(self.observed) + len(joints.SIDES) + len(joints.PELVIS_POSE)
 
         self._goal_met = jax.vmap(task.goal.bind(self.model))
         self._failed = jax.vmap((lambda _: False) if task.failure is None else task.failure.bind(self.model))
@@ -194,11 +195,11 @@ class Env:
     def denormalize_action(self, action: ArrayLike) -> jax.Array:
         return actions.denormalize(self._as_actions(action), self.action_low, self.action_high)
 
-    def proprioception(self, qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+    def proprioception(self, qpos: actions.Array, qvel: actions.Array) -> jax.Array:
         """Upstream's state vector [N, D]. The pelvis pose is in it twice."""
         parts = (
-            qpos[:, self._observed],
-            qvel[:, self._observed],
+            qpos[:, self.observed],
+            qvel[:, self.observed],
             actions.gripper_state(qpos),
             qpos[:, joints.PELVIS_POSE],
         )
@@ -242,7 +243,7 @@ class Env:
     def _draw_and_sense_slots(
         self, physics: Physics, lit: jax.Array, slots: jax.Array, wanted: jax.Array, size: int
     ) -> Observation:
-        draw = self.devices.split(lambda *rows: self._draw_and_sense(*rows, size=size))
+        draw = self.devices.split(partial(self._draw_and_sense, size=size))
         return draw(*jax.tree.map(lambda rows: rows[slots], (physics, lit)), wanted)
 
     def _run_control_step(self, state: EnvState, physical: jax.Array) -> EnvState:

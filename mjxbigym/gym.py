@@ -11,11 +11,11 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from mjxbigym.demos.store import scripted_demos
+from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.env import Env, EnvState, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError, check_choice, check_count
-from mjxbigym.protocol import CAMERAS, CONTROL_HZ, DEMONSTRATIONS, EVALUATION_SEEDS, IMAGE_SIZE, Outcome
+from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS, IMAGE_SIZE, Outcome
 from mjxbigym.provenance import fingerprint
 from mjxbigym.tasks import TASKS
 from mjxbigym.tasks.task import Task
@@ -50,7 +50,9 @@ class _Batch:
         self.state: EnvState | None = None
         self.substrate, self._select = fingerprint(env), jax.jit(select)
         rgb = Box(0, 255, (len(CAMERAS), 3 * frame_stack, IMAGE_SIZE, IMAGE_SIZE), np.uint8)
-        self.observation_space = Dict(rgb=rgb, state=Box(-np.inf, np.inf, (env.state_size * frame_stack,), np.float32))
+        self.observation_space: gymnasium.Space[Any] = Dict(
+            rgb=rgb, state=Box(-np.inf, np.inf, (env.state_size * frame_stack,), np.float32)
+        )
         self.action_space = Box(-1, 1, (env.action_size,), np.float32)
 
     def advance(self, action: np.ndarray | None, seeds: Sequence[int | None]) -> tuple[Seen, dict[str, np.ndarray]]:
@@ -83,17 +85,22 @@ class _Batch:
         return info | ending | ({"substrate": dict(self.substrate)} if fresh else {})
 
     def get_demos(
-        self, num_demos: int = -1, only_successful: bool = False, decode_images: bool = True
+        self,
+        num_demos: int = -1,
+        only_successful: bool = False,
+        decode_images: bool = True,
+        source: str = "scripted",
+        path: str | None = None,
     ) -> list[dict[str, Any]]:
-        """The first `num_demos` demonstrations, or all 60. `action[i]` leads from observation i to i + 1."""
+        """The first `num_demos` demonstrations, or all. `action[i]` leads from observation i to i + 1."""
         if num_demos != -1:
             check_count("num_demos", num_demos, least=0)
-        demos = scripted_demos(self.env, DEMONSTRATIONS if num_demos == -1 else num_demos) if num_demos else []
+        demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(self.env)[0] if num_demos else []
         return [self._as_arrays(demo, decode_images) for demo in demos if demo.reward > 0 or not only_successful]
 
     def _as_arrays(self, demo: Episode, with_images: bool) -> dict[str, Any]:
         rows = np.maximum(np.arange(len(demo) + 1)[:, None] + np.arange(1 - self._frames, 1), 0)
-        obs = {"state": np.array(self.env.proprioception(demo.qpos, demo.qvel))[rows].reshape(len(rows), -1)}  # type: ignore[arg-type]
+        obs = {"state": np.array(self.env.proprioception(demo.qpos, demo.qvel))[rows].reshape(len(rows), -1)}
         if with_images:
             rgb = np.concatenate([seen.rgb for seen in demo.draw(self.env, self.env.observe)])
             obs["rgb"] = rgb[rows].transpose(0, 2, 1, 5, 3, 4).reshape(len(rows), len(CAMERAS), -1, *rgb.shape[2:4])

@@ -28,7 +28,7 @@ _VOICE = _Voice()
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=_VOICE)  # type: ignore[arg-type]
+    tqdm.write(message, file=_VOICE)
 
 
 def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> tqdm:

@@ -25,6 +25,18 @@ MAIN_TASKS = (  # those of the paper's headline table, in its order
     "dishwasher_close",
     "dishwasher_load_cups",
 )
+PROMPTS = {  # what the paper's pi0.5 was trained with (its Table A6)
+    "reach_target_single": "Reach the target with the left wrist.",
+    "reach_target_multi_modal": "Reach the target with either wrist.",
+    "reach_target_dual": "Reach the two targets, one with each wrist.",
+    "drawer_top_open": "Open the top drawer of the kitchen cabinet.",
+    "drawer_top_close": "Close the top drawer of the kitchen cabinet.",
+    "move_plate": "Move the plate between two draining racks.",
+    "move_two_plates": "Move two plates simultaneously from one draining rack to the other.",
+    "dishwasher_close": "Push back all trays and close the door of the dishwasher.",
+    "dishwasher_load_cups": "Move the cups from the table into the dishwasher's upper tray.",
+    "pick_box": "Pick up the box from the side table and place it on the counter.",
+}
 EVALUATION_EPISODES = 100
 EVALUATION_SEEDS = range(620_000, 630_000)  # reserved: nothing may train on them
 

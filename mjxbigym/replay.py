@@ -161,6 +161,7 @@ class Replay:
             discount=jnp.where(state.terminated[rows(ahead)].any(1), 0.0, horizon.discount ** taken.sum(1)),
             next_observation=stack(jnp.arange(-frames, 0) + taken.sum(1, keepdims=True), shifts[1]),
             demo=state.successful[first_rows],
+            valid=steps[:, None] + jnp.arange(horizon.planned) <= length,
         )
 
     def _row(self, first_row: jax.Array, step: jax.Array) -> jax.Array:

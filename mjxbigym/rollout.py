@@ -6,7 +6,7 @@ A slot takes the next episode as soon as its own has ended, so the batch stays f
 import abc
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
@@ -91,12 +91,15 @@ def play(env: Env, policy: Policy, seeds: Sequence[int]) -> Iterator[Episode]:
     return (episode for _, _, episode in play_all(env, ((policy, seed) for seed in seeds), seeds))
 
 
-def play_all(env: Env, jobs: Iterable[tuple[Policy, int]], seeds: Iterable[int]) -> Iterator[tuple[Any, int, Episode]]:
+def play_all(
+    env: Env, jobs: Iterable[tuple[Policy, int]], seeds: Iterable[int], given: Mapping[int, EnvState] | None = None
+) -> Iterator[tuple[Any, int, Episode]]:
     """Yields each job's policy, slot and episode. One that was given up has the outcome `RUNNING`.
 
-    `jobs` is read only as slots fall free. `seeds` are all that it names, and each warms up once for all policies.
+    `jobs` is read only as slots fall free. `seeds` are all that it names, and each warms up once for all policies,
+    unless its first state is `given`.
     """
-    jobs, coming, starts = iter(jobs), warmed_up(env, dict.fromkeys(seeds)), dict[int, EnvState]()
+    jobs, coming, starts = iter(jobs), warmed_up(env, dict.fromkeys(seeds)), dict(given or {})
     playing: dict[int, tuple[Policy, int]] = {}
     state, tape = None, _Tape(env)
     while True:

@@ -67,6 +67,7 @@ def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
         identity = hashlib.sha256(json.dumps([fields["config"], fields["machine"]]).encode()).hexdigest()[:32]
         fields["config"]["agent"]["precision"] = "float32"
         fields |= {"id": identity, "automatic": [], "resumed": [], "format_version": 3}
+        fields["config"]["demos"]["path"] = None
         fields["demo_seeds"] = fields["demos"].pop("seeds")
     return fields
 

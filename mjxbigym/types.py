@@ -40,8 +40,10 @@ class Horizon:
     """How far ahead an agent plans, acts and backs up its values. Replay and the actor follow it."""
 
     planned: int = 1  # T, the actions in a plan and in a sample
-    executed: int = 1  # steps from one plan to the next, at most T; where plans overlap, they are averaged
-    ensemble_gain: float = 0.0  # in that average, the i-th oldest plan weighs exp(-gain * i)
+    executed: int = (
+        1  # steps from one plan to the next, at most T; a new plan replaces the old unless there is an ensemble
+    )
+    ensemble_gain: float | None = None  # overlapping plans are averaged, the i-th oldest weighing exp(-gain * i)
     backup: int = 1  # steps from a sample's observation to its next one
     discount: float = 1.0  # per step, of the next observation's value
     reward_discount: float = 1.0  # per step, of the rewards within a backup
@@ -56,6 +58,7 @@ class Batch(struct.PyTreeNode):
     discount: jax.Array  # float32 [B], of the next observation's value; 0 after a termination
     next_observation: Observation
     demo: jax.Array  # bool [B]: from a demonstration or a successful episode
+    valid: jax.Array  # bool [B, T]: the action was taken, and is not the last one repeated
 
 
 class Scaling(struct.PyTreeNode):

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mjxbigym.agents.actor import Actor
+from mjxbigym.agents.imitation import ImitationConfig
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.cli.settings import CONF
@@ -79,6 +80,8 @@ CASES = [
 def trained(request, train_config):
     name, precision = request.param
     config = train_config(f"agent={name}", "preset=quick", batch_size=8, precision=precision).agent
+    if isinstance(config, ImitationConfig):
+        config.weights = "random"
     actor = Actor(config.build(2), config, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
     replay, stored = demonstrations(np.random.default_rng(0))
     loop, act = OfflineLoop(Learner(actor, replay, Devices()), stored, seed=0), jax.jit(actor.act)

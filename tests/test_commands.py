@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 import signal
 import zipfile
@@ -313,6 +314,19 @@ def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):
     )
 
 
+def test_the_manuals_own_agent_trains(run, tmp_path, monkeypatch):
+    """C5."""
+    (tmp_path / "mine" / "agent").mkdir(parents=True)
+    for name, text in re.findall(
+        r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs" / "own-agents.md").read_text(), re.DOTALL
+    ):
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert run("train", "--config-dir", "mine", "agent=cloning", *OFFLINE, "budget.updates=5") == ""
+    first, *_, last = rows_of(only_run(tmp_path) / "metrics.jsonl")
+    assert last["loss"] < first["loss"]
+
+
 def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeypatch):
     """D1."""
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
@@ -321,15 +335,15 @@ def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeyp
         return run("demos", "task=reach_target_dual", "wbc=builtin", *settings).splitlines()[-1].split()[2:]
 
     assert demos("action=list") == ["0", "0"]
-    assert demos("count=2")[:2] == ["2", "0"]
+    assert demos("demos.count=2")[:2] == ["2", "0"]
     first, second = sorted(tmp_path.glob("cache/demos/*/*/*.npz"))
     made, _ = first.stat().st_mtime_ns, second.unlink()
     episode = Episode.load(first)
-    assert demos("action=verify", "count=2")[:4] == ["native", "2", "of", "2"]
+    assert demos("action=verify", "demos.count=2")[:4] == ["native", "2", "of", "2"]
     assert first.stat().st_mtime_ns == made
 
     dataclasses.replace(episode, action=np.tile(episode.action[0], (len(episode), 1))).save(first)
-    _, succeeded, _, _, drift, _, failed_seed = demos("action=verify", "count=2")
+    _, succeeded, _, _, drift, _, failed_seed = demos("action=verify", "demos.count=2")
     assert (succeeded, float(drift) > 50, failed_seed) == ("1", True, "1")
     with imageio.get_reader(tmp_path / demos("action=show")[0]) as video:
         assert video.count_frames() == len(episode) // 2 + 1
@@ -408,7 +422,7 @@ def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes):
         ("bench engine=fast", "Unknown engine 'fast'"),
         ("bench rows=[steping]", "Did you mean 'stepping'?"),
         ("bench suite=gpu", "but JAX runs on the CPU"),
-        ("demos action=replay", "Choose one of: make, list, verify, show."),
+        ("demos action=replay", "Choose one of: make, list, verify, show, export."),
         ("demos task=move_plate engine=mjx_jax", "engine= is for action=verify"),
         ("demos task=missing.py", "There is no file missing.py"),
         ("trian", "Did you mean 'train'?"),

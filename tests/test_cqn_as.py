@@ -150,7 +150,7 @@ def test_parameter_count_is_the_papers(train_config, actions, states, count):
 def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrations(train_config):
     agent = train_config(**TINY).agent.build(7)
     seen = Observation(jnp.zeros((8, 3, 84, 84, 6), jnp.uint8), jnp.zeros((8, 18)))
-    batch = Batch(seen, jnp.zeros((8, 4, 7)), jnp.zeros(8), jnp.full(8, 0.99), seen, jnp.zeros(8, bool))
+    batch = Batch(seen, jnp.zeros((8, 4, 7)), jnp.zeros(8), jnp.full(8, 0.99), seen, jnp.zeros(8, bool), None)
 
     @jax.jit
     def begin():

@@ -51,7 +51,7 @@ def tiny(golden, train_config):
     seen, after = (Observation(values[f"{p}embedding"], values[f"{p}prop"]) for p in ("", "next_"))
     reward = values["reward"] @ horizon.reward_discount ** np.arange(horizon.backup)
     discount = horizon.discount**horizon.backup * ~values["done"].any(1)
-    return agent, state, Batch(seen, values["action"], reward, discount, after, None)
+    return agent, state, Batch(seen, values["action"], reward, discount, after, None, None)
 
 
 def test_outputs_losses_and_gradients_match(golden, tiny):

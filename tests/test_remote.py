@@ -225,7 +225,7 @@ def test_mistakes_are_named_before_anything_is_contacted(run, settings, message)
     assert message in run(*REMOTE, *settings.split())
 
 
-@pytest.mark.slow
+@pytest.mark.peers
 def test_openpis_own_client_gets_actions(trained, tmp_path):
     """It needs NumPy 1, so it is installed in an environment of its own."""
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)

@@ -1,2 +1,3 @@
 source: scripted
 count: 60
+path: null

@@ -4,7 +4,7 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      agent: cqn_as,drqv2,deas
+      agent: act,diffusion,cqn_as,drqv2,deas
       task: >-
         pick_box,reach_target_multi_modal,reach_target_dual,drawer_top_close,drawer_top_open,
         move_plate,move_two_plates,dishwasher_close,dishwasher_load_cups

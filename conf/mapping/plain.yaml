@@ -13,7 +13,7 @@ state_key: observation/state
 state_order: raw  # or arms_at_their_actions, or a list of indices
 prompt_key: prompt
 prompt: null  # if given, it is the one sent
-prompts: null  # by task; null stands for each task's description
+prompts: exported  # those that our exports have; or published, which only ten tasks have
 actions_key: actions
 action_units: physical  # or normalised
 arm_actions: absolute  # or relative to the arm angles from which the chunk was predicted

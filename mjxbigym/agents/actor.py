@@ -17,8 +17,7 @@ _BASE_SLOTS = 3  # forward, leftward and height; as upstream, the yaw rate gets 
 class Ensemble(struct.PyTreeNode):
     """Running weighted means of all the plans that cover each of the next T steps (Zhao et al., 2023).
 
-    The i-th oldest plan weighs exp(-gain * i), so older plans count for more. Plans that do not overlap come out
-    as they went in.
+    The i-th oldest plan weighs exp(-gain * i), so older plans count for more.
     """
 
     total: jax.Array  # [N, T, A]
@@ -29,8 +28,10 @@ class Ensemble(struct.PyTreeNode):
     def empty(cls, size: int, length: int, action_size: int) -> Self:
         return cls(*(jnp.zeros((size, length, width)) for width in (action_size, 1, 1)))
 
-    def add(self, plan: jax.Array, gain: float) -> "Ensemble":
-        """Take in `plan` [N, T, A]."""
+    def add(self, plan: jax.Array, gain: float | None) -> "Ensemble":
+        """Take in `plan` [N, T, A]. With no `gain`, it replaces the others."""
+        if gain is None:
+            return Ensemble(plan, jnp.ones_like(self.weight), jnp.ones_like(self.plans))
         weight = jnp.exp(-gain * self.plans)
         return Ensemble(self.total + weight * plan, self.weight + weight, self.plans + 1)
 

@@ -60,6 +60,9 @@ class AgentConfig(abc.ABC):
         """The samples of an update that come from any episode, and those that come from successes alone."""
         return self.batch_size, 0
 
+    def check_data(self, fetch: bool) -> None:  # noqa: B027
+        """Refuse settings that name a file which training would not find. It may download one only with `fetch`."""
+
     def looks(self, steps: np.ndarray) -> np.ndarray:
         """Whether a plan will depend on the observation after this many `steps`. If not, it need not be drawn."""
         return -steps % self.horizon.executed < self.frame_stack

@@ -26,8 +26,8 @@ def _forward(x: jax.Array, kernel: jax.Array, stride: int, border: int, dtype: s
 
 def _backward(stride: int, border: int, dtype: str, saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> Any:
     def on_cpu(*operands: jax.Array) -> tuple[jax.Array, ...]:
-        rounded = [operand.astype(dtype) for operand in operands]
-        return tuple(jnp.float32(of(*rounded, stride, border)) for of in (_input_gradient, _kernel_gradient))
+        x, kernel, gradient = (operand.astype(dtype) for operand in operands)
+        return tuple(jnp.float32(of(x, kernel, gradient, stride, border)) for of in (_input_gradient, _kernel_gradient))
 
     def usual(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> tuple[jax.Array, ...]:
         return jax.vjp(lambda x, kernel: _forward(x, kernel, stride, border, dtype), x, kernel)[1](gradient)

@@ -71,7 +71,7 @@ class SerialRobot:
         network = self._networks[int(np.linalg.norm(self._command[:3]) >= WALKING_SPEED)]
         self._output = network.run(None, {"input": self._history[None]})[0][0]
 
-        wanted = joints.FINGER_OPEN - (joints.FINGER_OPEN - joints.FINGER_CLOSED) * physical[actions.GRIPPERS]
+        wanted = actions.finger_position(physical[actions.GRIPPERS])
         self._fingers = self._fingers + np.clip(wanted - self._fingers, -0.004, 0.004)
         arms, (left, right) = physical[actions.ARMS], self._fingers
         legs = np.clip(STANCE + 0.25 * self._output, *_LOWER_BODY_LIMITS)

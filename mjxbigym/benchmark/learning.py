@@ -115,7 +115,7 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
                 serial = partial(_score_serially, env, robot, cameras, actor, params, jax.jit(actor.act))
                 both = race(ours | {"serial loop with mujoco.Renderer": serial}, config.rounds, config.seconds)
         except UnavailableError as reason:
-            yield Row(work, "episodes/s", *race(ours, config.rounds, config.seconds), note=f"No baseline: {reason}.")
+            yield Row(work, "episodes/s", race(ours, config.rounds, config.seconds)[0], note=f"No baseline: {reason}.")
         else:
             yield Row(work, "episodes/s", both[0], both[1], at_least=8)
 
@@ -184,6 +184,6 @@ def _score_serially(
     carry, scaling = actor.init(jnp.zeros(1, jnp.uint32)), jax.device_get(actor.scaling)
     for _ in range(env.task.time_limit):
         state = np.resize(np.r_[robot.data.qpos, robot.data.qvel], (1, env.state_size))  # as cheap as the real one
-        carry, action = act(params, carry, Observation(cameras.draw()[None], np.float32(state)))
+        carry, action = act(params, carry, Observation(*jax.device_put((cameras.draw()[None], state))))
         robot.step(scaling.to_physical(np.asarray(action)[0]))
     return 1

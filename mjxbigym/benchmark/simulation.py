@@ -91,7 +91,7 @@ def stepping(config: BenchConfig) -> Iterator[Row]:
             works["one MjData, upstream's settings"] = clip.played_serially(SerialRobot(clip.env))
             works["bare mujoco.batch"] = clip.played_bare(size)
         except UnavailableError as reason:
-            yield row(*race(works, config.rounds, config.seconds, time.process_time), note=f"No baseline: {reason}.")
+            yield row(race(works, config.rounds, config.seconds, time.process_time)[0], note=f"No baseline: {reason}.")
         else:
             ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
             yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
@@ -128,9 +128,10 @@ def cameras(config: BenchConfig) -> Iterator[Row]:
         try:
             works["MuJoCo Warp's renderer"] = partial(_draw_with_warp, WarpCameras(env.model, state), size)
         except UnavailableError as reason:
-            yield row(*race(works, config.rounds, config.seconds, clock), note=f"No baseline: {reason}.")
+            yield row(race(works, config.rounds, config.seconds, clock)[0], note=f"No baseline: {reason}.")
         else:
-            yield row(*race(works, config.rounds, config.seconds, clock), at_least=2)
+            ours, theirs = race(works, config.rounds, config.seconds, clock)
+            yield row(ours, theirs, at_least=2)
 
 
 def on_cpu() -> bool:

@@ -1,4 +1,4 @@
-"""Make, list, verify or show the scripted demonstrations."""
+"""Make, list, verify, show or export demonstrations."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

@@ -1,14 +1,16 @@
-"""Checking demonstrations by taking their actions again from their seeds, with no feedback."""
+"""Checking demonstrations by taking their actions again from their first states, with no feedback."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mjxbigym.demos.datasets.reading import Arrays
+from mjxbigym.demos.datasets.snapshots import from_snapshot
 from mjxbigym.env import Env, EnvState
 from mjxbigym.episode import Episode
 from mjxbigym.protocol import HOLD_STEPS, Outcome
-from mjxbigym.rollout import Policy, play
+from mjxbigym.rollout import Policy, play_all, warmed_up
 from mjxbigym.sim import joints
 
 
@@ -24,25 +26,33 @@ class _Playback(Policy):
     """After a demonstration's end, its last action stands."""
 
     def __init__(self, demos: Sequence[Episode]):
-        self._actions = {demo.seed: demo.action for demo in demos}
+        self._actions = [demo.action for demo in demos]
         self._playing: dict[int, np.ndarray] = {}
 
     def begin(self, slot: int, seed: int) -> None:
-        self._playing[slot] = self._actions[seed]
+        self._playing[slot] = self._actions[seed]  # they go by their numbers, since a dataset may repeat a seed
 
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         steps = np.asarray(state.steps)
         return np.stack([self._playing[slot].take(steps[slot], axis=0, mode="clip") for slot in slots.tolist()])
 
 
-def replay_demos(env: Env, demos: Sequence[Episode]) -> list[Replayed]:
+def first_states(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> list[EnvState]:
+    """From each one's snapshot or, where it has none, from its seed."""
+    saved = [from_snapshot(env, demo, snapshot) for demo, snapshot in zip(demos, snapshots, strict=True)]
+    fresh = warmed_up(env, [demo.seed for demo, state in zip(demos, saved, strict=True) if state is None])
+    return [next(fresh)[1] if state is None else state for state in saved]
+
+
+def replay_demos(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> list[Replayed]:
     """On the engine of `env`. A replay may take one hold longer than the longest demonstration."""
     task = replace(env.task, time_limit=min(env.task.time_limit, max(map(len, demos)) + HOLD_STEPS))
     env = Env(task, env.num_envs, env.engine_name, env.wbc, env.physics, env.max_contacts)
-    recorded, results = {demo.seed: demo.qpos for demo in demos}, []
-    for episode in play(env, _Playback(demos), list(recorded)):
-        steps = min(len(episode.qpos), len(recorded[episode.seed]))
-        offsets = (episode.qpos[:steps] - recorded[episode.seed][:steps])[:, joints.PELVIS_POSITION]
+    starts, playback, results = dict(enumerate(first_states(env, demos, snapshots))), _Playback(demos), []
+    for _, _, episode in play_all(env, ((playback, number) for number in starts), (), starts):
+        demo = demos[episode.seed]
+        steps = min(len(episode.qpos), len(demo.qpos))
+        offsets = (episode.qpos[:steps] - demo.qpos[:steps])[:, joints.PELVIS_POSITION]
         drift = float(np.linalg.norm(offsets, axis=1).max())
-        results.append(Replayed(episode.seed, episode.outcome == Outcome.SUCCESS, drift, episode.overflows))
+        results.append(Replayed(demo.seed, episode.outcome == Outcome.SUCCESS, drift, episode.overflows))
     return results

@@ -81,7 +81,7 @@ def untrained_entrant(config: EvaluateConfig, env: Env) -> Entrant:
 def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entrant]:
     """A user's task file is run only when it is the one `chosen`, never because a run's record names it."""
     shared_env = cache(lambda name, *settings: make_env(config, chosen or get_task(name), *settings))
-    records = _distinct_runs(Path(config.runs or "runs").expanduser(), chosen and chosen.name)
+    records = _distinct_runs(Path(config.runs or "runs").expanduser(), chosen.name if chosen else None)
     agents = {digest(record.config["agent"]): record.config["agent"] for record in records.values()}
 
     @lru_cache(maxsize=4)  # each holds the frames of every slot

@@ -80,7 +80,6 @@ class RemoteConfig(PolicyConfig):
     def entrant(self, config: EvaluateConfig, env: Env) -> Entrant:
         mapping = self.mapping
         resolved = asdict(mapping) | {
-            "prompts": None,
             "prompt": mapping.prompt_for(env.task.name, env.task.description),
             "state_order": mapping.state_indices(env.state_size, env.action_size),
         }

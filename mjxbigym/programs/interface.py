@@ -122,19 +122,9 @@ class Interface:
             mink.SE3.from_translation(arms.data.body("torso_link").xpos)
             @ _placed(origin, Rotation.from_matrix(axes)).inverse()
         )
-        tasks = []
-        for side, position, quat in zip(joints.SIDES, (left_pos, right_pos), (left_quat, right_quat), strict=True):
-            costs = float(position is not None), 0.1 * (quat is not None)
-            tasks.append(mink.FrameTask(f"{side}_end_effector", "site", *costs, gain=0.5))
-            turn = Rotation.from_quat(np.array([1, 0, 0, 0] if quat is None else quat, float), scalar_first=True)
-            tasks[-1].set_target(to_arms @ _placed(np.zeros(3) if position is None else position, turn))
+        wishes = list(zip(joints.SIDES, (left_pos, right_pos), (left_quat, right_quat), strict=True))
         for _ in range(40):
-            for task, quat in zip(tasks, (left_quat, right_quat), strict=True):
-                if quat is None:  # or the error would be measured along a screw towards an orientation nobody asked for
-                    turn = arms.get_transform_frame_to_world(task.frame_name, "site").rotation()
-                    task.set_target(
-                        mink.SE3.from_rotation_and_translation(turn, task.transform_target_to_world.translation())
-                    )
+            tasks = [_hand_task(arms, to_arms, *wish) for wish in wishes]
             arms.integrate_inplace(mink.solve_ik(arms, tasks, 1, "daqp", damping=1e-3), 1)
         return arms.q
 
@@ -144,6 +134,17 @@ class Interface:
 
 
 _arms = lru_cache(maxsize=1)(arms_only)
+
+
+def _hand_task(
+    arms: mink.Configuration, to_arms: mink.SE3, side: str, position: ArrayLike | None, quat: ArrayLike | None
+) -> mink.FrameTask:
+    """What is not asked for costs nothing, and is aimed at where it already is."""
+    task = mink.FrameTask(f"{side}_end_effector", "site", float(position is not None), 0.1 * (quat is not None), 0.5)
+    now = to_arms.inverse() @ arms.get_transform_frame_to_world(task.frame_name, "site")
+    turn = Rotation.from_quat(np.array(now.rotation().wxyz if quat is None else quat, float), scalar_first=True)
+    task.set_target(to_arms @ _placed(now.translation() if position is None else position, turn))
+    return task
 
 
 def _placed(position: ArrayLike, turn: Rotation) -> mink.SE3:

@@ -28,8 +28,8 @@ def draw_curves(scores: Sequence[Score], path: Path) -> bool:
             means = [100 * point.mean for point in cell.curve.values()]
             errors = [100 * (point.standard_error or 0) for point in cell.curve.values()]
             (lines[cell.column],) = axes.plot(spent, means, ".", linestyle="-:"[index // 10 % 2], color=f"C{index}")
-            band = ([mean + side * error for mean, error in zip(means, errors, strict=True)] for side in (-1, 1))
-            axes.fill_between(spent, *band, color=f"C{index}", alpha=0.2, linewidth=0)
+            low, high = ([mean + side * error for mean, error in zip(means, errors, strict=True)] for side in (-1, 1))
+            axes.fill_between(spent, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
         units = sorted({cell.entries[0].budget_unit or "checkpoint" for cell in cells})
         axes.set(xlabel=" or ".join(units), ylabel="success (%)", xlim=(0, None), ylim=(-3, 103))
         axes.set_title(printable(task), parse_math=False)

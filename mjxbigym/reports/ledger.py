@@ -94,7 +94,8 @@ class Ledger:
         """Format 1 described one evaluation, and left the runs to its lines."""
         return [
             Entry(
-                **{name: lines[0].get(name) for name in ("task", "method", "run", "fingerprint", "budget_unit")},
+                **{name: lines[0][name] for name in ("task", "method", "run", "fingerprint")},
+                budget_unit=lines[0].get("budget_unit"),
                 **{name: lines[0].get(name, 0) for name in ("interactions", "updates")},
                 task_id=loongforge.task_id(task, ()),
                 seed_base=old["config"]["seed_base"],

@@ -54,7 +54,7 @@ def failure_reason(row: EpisodeResult) -> str | None:
 
 def task_summary(score: Score) -> dict[str, Any]:
     """A row of `summary.csv`."""
-    averages = {
+    averages: dict[str, Sequence[float | None]] = {
         "avg_steps": [row.length for row in score.rows],
         "avg_inference_latency_ms": [row.avg_inference_latency_ms for row in score.rows],
         "avg_e2e_latency_ms": [row.avg_e2e_latency_ms for row in score.rows],

@@ -26,7 +26,7 @@ def paper_table(scores: Sequence[Score], entries: Sequence[Entry] = (), publishe
     tasks = _in_order(scores)
     columns |= _published() if published else {}
     rows = [[task, *(column.get(task, (0, ""))[1] for column in columns.values())] for task in tasks]
-    means = {"Mean of the nine main tasks": MAIN_TASKS} if set(MAIN_TASKS) <= set(tasks) else {}
+    means = {"Mean of the nine main tasks": [*MAIN_TASKS]} if set(MAIN_TASKS) <= set(tasks) else {}
     means |= {f"Mean of these {len(tasks)} tasks": tasks} if len(tasks) > 1 and tasks != [*MAIN_TASKS] else {}
     rows += [[name, *(_mean(column, some) for column in columns.values())] for name, some in means.items()]
 

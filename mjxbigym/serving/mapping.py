@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.protocol import CAMERAS
+from mjxbigym.protocol import CAMERAS, PROMPTS
 from mjxbigym.serving.codec import WireError
 
 ARM_SLOTS = slice(-16, -2)  # of an action
@@ -38,7 +38,7 @@ class MappingConfig:
     state_order: Any  # a name, or a list of indices
     prompt_key: str
     prompt: str | None
-    prompts: dict[str, str] | None
+    prompts: str
     actions_key: str
     action_units: str
     arm_actions: str
@@ -57,6 +57,7 @@ class MappingConfig:
         check_choice("policy.mapping.image_type", self.image_type, ["uint8", "float32"])
         check_choice("policy.mapping.action_units", self.action_units, ["physical", "normalised"])
         check_choice("policy.mapping.arm_actions", self.arm_actions, ["absolute", "relative"])
+        check_choice("policy.mapping.prompts", self.prompts, ["exported", "published"])
         check_count("policy.mapping.executed", 1 if self.executed is None else self.executed)
         if not isinstance(self.state_order, list):
             check_choice("policy.mapping.state_order", self.state_order, ["raw", "arms_at_their_actions"])
@@ -64,7 +65,7 @@ class MappingConfig:
             raise UserError("Relative arm actions are in radians. Set policy.mapping.action_units=physical.")
 
     def prompt_for(self, task: str, description: str) -> str:
-        prompt = self.prompt or (description if self.prompts is None else self.prompts.get(task))
+        prompt = self.prompt or PROMPTS.get(task, description if self.prompts == "exported" else None)
         if not prompt:
             raise UserError(
                 f"mapping={self.name} has no prompt for {task}. Give the one that the model was trained with, "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mjxbigym.budget import Budget
-from mjxbigym.demos.store import MOST_DEMOS
+from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.devices import PLATFORMS
 from mjxbigym.env import check_settings
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
@@ -14,16 +14,6 @@ from mjxbigym.errors import UserError, check_choice, check_count, check_within
 class BudgetConfig:
     interactions: int
     updates: int
-
-
-@dataclass
-class DemosConfig:
-    source: str
-    count: int
-
-    def __post_init__(self) -> None:
-        check_choice("demos.source", self.source, ["scripted"])
-        check_within("demos.count", self.count, 1, MOST_DEMOS)
 
 
 @dataclass

@@ -12,6 +12,9 @@ Carry = tuple[Any, jax.Array]  # the agent's state, and a key
 
 
 class OfflineLoop:
+    _carry: Carry
+    _stored: ReplayState
+
     def __init__(self, learner: Learner, stored: ReplayState, seed: int):
         self._learner, self.replay = learner, learner.replay
         self._compiled_chunk = jax.jit(self._chunk, donate_argnums=0)

@@ -56,8 +56,8 @@ class OnlineLoop:
         agent_key, key = jax.random.split(jax.random.key(seed))
         recording = Recording.empty(starts, env.action_size, min(env.task.time_limit, self.replay.lane_rows))
         carry, seen = self._actor.init(jnp.array(seeds)), env.observe(starts)
-        own = jax.tree.map(jnp.array, (starts, seen))  # copies, which may be donated
-        state = LoopState(learner.init(agent_key), stored, *own, carry, recording, key, jnp.int32(0))
+        first, view = jax.tree.map(jnp.array, (starts, seen))  # copies, which may be donated
+        state = LoopState(learner.init(agent_key), stored, first, view, carry, recording, key, jnp.int32(0))
         self.state: LoopState = self._restart(learner.devices.replicate(state), starts, seen, seeds, everywhere)
         self._no_updates = learner.no_updates(self.state.agent, self.state.replay)
 

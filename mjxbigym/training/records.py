@@ -25,7 +25,7 @@ def first_record(
     settings = _settings(replace(config, task=env.task.name, engine=env.engine_name, wbc=env.wbc.name))
     # Rollouts enter the recipe by how they were made, so that runs on those of other tasks and seeds share it.
     made_by = sorted(f"{source['agent']} ({source['recipe']})" for source in sources)
-    shared = _binding(settings) | {"task": None, "seed": None, "rollouts": made_by}
+    shared = _binding(settings) | {"task": None, "seed": None, "rollouts": made_by, "played_by": demos["source"]}
     if made_by:
         counts = ", ".join(f"{count} x {method}" for method, count in Counter(made_by).items())
         overrides = [*overrides, f"rollouts of {counts} (paper: none)"]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.errors import UserError
@@ -131,4 +132,4 @@ def _to_host(leaf: jax.Array) -> np.ndarray:
 
 
 def _like(fresh: jax.Array, saved: np.ndarray) -> jax.Array:
-    return jax.random.wrap_key_data(saved) if _is_key(fresh) else jax.numpy.array(saved.reshape(fresh.shape))
+    return jax.random.wrap_key_data(jnp.array(saved)) if _is_key(fresh) else jnp.array(saved.reshape(fresh.shape))

@@ -11,8 +11,6 @@ import jax
 
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import OnlineAgentConfig
-from mjxbigym.demos.scripted import REVISION, script_of
-from mjxbigym.demos.store import scripted_demos
 from mjxbigym.devices import Devices, check_platform
 from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
@@ -37,7 +35,8 @@ from mjxbigym.training.spending import Spending
 def check_data(config: TrainConfig) -> None:
     """That the run will find its task and its data. It starts no device, and makes and fetches nothing."""
     task = get_task(config.task)
-    script_of(task)
+    config.demos.describe(task)
+    config.agent.check_data(fetch=False)
     if config.rollouts is not None:
         online_runs(Path(config.rollouts).expanduser(), task.name)
 
@@ -47,7 +46,7 @@ def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
     check_platform(config.platform)
     devices, env = Devices(config.devices), _make_env(config)
     rollouts = [] if config.rollouts is None else find_rollouts(Path(config.rollouts).expanduser(), env)
-    record = first_record(config, env, {"source": config.demos.source, "revision": REVISION}, rollouts, overrides)
+    record = first_record(config, env, config.demos.describe(env.task), rollouts, overrides)
     folder = Path(config.out).expanduser() / record.name
     with _alone_in(folder):
         if (earlier := reconcile(folder, record)).status == "finished":
@@ -57,7 +56,10 @@ def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
         if config.preset == "paper" and jax.default_backend() == "cpu":
             say("On a CPU, a full run at the paper's settings takes weeks. preset=quick learns in minutes.")
         say(f"Writing to {folder}")
-        demos = scripted_demos(env, config.demos.count)
+        config.agent.check_data(fetch=True)
+        demos, _ = config.demos.load(env)
+        if config.agent.batch_sizes[1] and not any(demo.reward > 0 for demo in demos):
+            raise UserError(f"{config.agent.name} needs demonstrations that succeed, and none of these does.")
         budget = replace(config.fresh_budget, interactions=record.interactions)
         record = replace(earlier, demo_seeds=[demo.seed for demo in demos])
         record.write(folder)

@@ -13,6 +13,7 @@ from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.critic import Critic
 from mjxbigym.agents.encoder import Encoder, LayerNorm, check_encoder
+from mjxbigym.agents.passes import sum_over_parts
 from mjxbigym.errors import check_choice
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
@@ -99,18 +100,12 @@ class CQNAS:
     def gradients(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[Params, Metrics]:
         """Of the whole batch, summed over equal parts. At the paper's size, one pass would take 17 GB."""
         samples, demos = len(batch.reward), jnp.maximum(batch.demo.sum(), 1)
-        most = self.config.samples_per_pass or (16 if jax.default_backend() == "cpu" else 128)
-        size = max(n for n in range(1, min(samples, most) + 1) if samples % n == 0)
 
-        def of_part(part: Batch, keys: jax.Array) -> tuple[Params, Metrics]:
-            return jax.grad(self.loss, has_aux=True)(state.params, part, self.target(state, part, keys), samples, demos)
+        def of_part(rows: tuple[Batch, jax.Array]) -> tuple[Params, Metrics]:
+            target = self.target(state, *rows)
+            return jax.grad(self.loss, has_aux=True)(state.params, rows[0], target, samples, demos)
 
-        # Parts interleave, so that each is spread over all the devices that hold the batch.
-        parts = jax.tree.map(
-            lambda rows: rows.reshape(size, -1, *rows.shape[1:]).swapaxes(0, 1), (batch, jax.random.split(key, samples))
-        )
-        zeros = optax.tree.zeros_like(state.params), dict.fromkeys(_METRICS, jnp.zeros(()))
-        return jax.lax.scan(lambda total, part: (optax.tree.add(total, of_part(*part)), None), zeros, parts)[0]
+        return sum_over_parts(of_part, (batch, jax.random.split(key, samples)), self.config.samples_per_pass)
 
     def greedy(self, critic: Params, features: jax.Array, state: jax.Array, keys: jax.Array) -> jax.Array:
         """Zoom in on the best bin, level by level. Returns the finest centres [B, T, A]."""

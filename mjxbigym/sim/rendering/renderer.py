@@ -46,9 +46,8 @@ class _Placed(struct.PyTreeNode):
         def between(axis: int, edges: jax.Array) -> jax.Array:
             # The plane through the eye and an edge has a normal of 1 along this axis, and the edge along z.
             offset = self.centre[:, axis] + edges[:, None] * self.centre[:, 2]
-            reach = sum(
-                abs(self.axes[:, axis, i] + edges[:, None] * self.axes[:, 2, i]) * self.half[:, i] for i in range(3)
-            )
+            x, y, z = (abs(self.axes[:, axis, i] + edges[:, None] * self.axes[:, 2, i]) for i in range(3))
+            reach = x * self.half[:, 0] + y * self.half[:, 1] + z * self.half[:, 2]
             return (offset[:-1] > -reach[:-1]) & (offset[1:] < reach[1:])
 
         ahead = self.centre[:, 2] < (abs(self.axes[:, 2]) * self.half).sum(1)
@@ -117,7 +116,7 @@ class Renderer:
         terms = placed.ray_terms()
         columns = tuple(jnp.concatenate([terms[:, :12], solids.shape[:, None], colours[solids.geom]], axis=1).T)
 
-        tops, lefts = (np.arange(0, size + _TILE, _TILE, np.float32) for size in (height, width))
+        tops, lefts = (np.arange(0, size + _TILE, _TILE, dtype=np.float32) for size in (height, width))
         seen = placed.in_tiles(*camera.on_image_plane(tops, lefts, height, width))
         seen &= ~encloses(solids.shape, tuple(terms[:, 9:12].T))  # a solid is invisible from within
         # For each tile and number, the first solid from that number on that the tile may show.

@@ -1,0 +1,101 @@
+"""ResNet-18 (He et al., 2016) with frozen normalisation, and its ImageNet weights."""
+
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+
+from mjxbigym.agents.convolution import convolve
+from mjxbigym.cache import cache_folder
+from mjxbigym.errors import UserError
+from mjxbigym.types import Params
+
+REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"
+STAGES = 4
+_MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+
+
+class ResNet18(nn.Module):
+    """Its kernels are "params". Each normalisation is a fixed scale and shift, in the collection "frozen"."""
+
+    stages: int = STAGES
+    pool: int = 1  # pixels on a side that are averaged first
+
+    @nn.compact
+    def __call__(self, rgb: jax.Array) -> jax.Array:
+        """uint8 [B, 84, 84, 3] to a map that is [B, 3, 3, 512] at full size."""
+        pixels = sum(
+            rgb[:, i :: self.pool, j :: self.pool].astype(jnp.float32) for i, j in np.ndindex(self.pool, self.pool)
+        )
+        x = _max_pool(
+            nn.relu(self._layer("conv1", (jnp.asarray(pixels) / (255 * self.pool**2) - _MEAN) / _STD, 64, 7, 2))
+        )
+        for stage, block in np.ndindex(self.stages, 2):
+            name, width, stride = f"layer{stage + 1}.{block}", 64 * 2**stage, 2 if stage and not block else 1
+            hidden = nn.relu(self._layer(f"{name}.conv1", x, width, 3, stride))
+            skip = self._layer(f"{name}.downsample.0", x, width, 1, stride) if stride > 1 else x
+            x = nn.relu(self._layer(f"{name}.conv2", hidden, width, 3, 1) + skip)
+        return x
+
+    @nn.nowrap
+    def _layer(self, name: str, x: jax.Array, width: int, size: int, stride: int) -> jax.Array:
+        kernel = self.param(name, nn.initializers.lecun_normal(), (size, size, x.shape[-1], width))
+        scale, shift = self.variable("frozen", f"{name}.norm", jnp.outer, jnp.array([1.0, 0]), jnp.ones(width)).value
+        return convolve(x, kernel, stride, size // 2) * scale + shift
+
+
+def _max_pool(x: jax.Array) -> jax.Array:
+    """3 x 3 at stride 2, after a ReLU. As slices, its gradient is far faster on a CPU than a pooling operation's."""
+    for axis in (1, 2):
+        size, padded = x.shape[axis], jnp.pad(x, [(int(n == axis),) * 2 for n in range(4)])
+        first, second, third = (jax.lax.slice_in_dim(padded, start, start + size, 2, axis) for start in range(3))
+        x = jnp.maximum(jnp.maximum(first, second), third)
+    return x
+
+
+def locate_weights(weights: str) -> Path | None:
+    """The file that `agent.weights` names. None for random ones."""
+    if weights == "random":
+        return None
+    path = _download() if weights == "imagenet" else Path(weights).expanduser()
+    if not (path := path / FILE if path.is_dir() else path).is_file():
+        raise UserError(f"There is no {path}. agent.weights takes imagenet, random, or a folder with {FILE}.")
+    return path
+
+
+def with_weights(variables: Params, path: Path) -> Params:
+    """`variables`, filled from a safetensors file with PyTorch's names."""
+    try:
+        tensors = safetensors.numpy.load_file(path)
+        filled: Any = {"params": {}, "frozen": {}}
+        for name, kernel in variables["params"].items():
+            norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+            scale = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + 1e-5)
+            shift = tensors[f"{norm}.bias"] - scale * tensors[f"{norm}.running_mean"]
+            filled["params"][name] = tensors[f"{name}.weight"].transpose(2, 3, 1, 0)
+            filled["frozen"][f"{name}.norm"] = np.stack([scale, shift])
+            if filled["params"][name].shape != kernel.shape:
+                raise KeyError(name)
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is damaged, or is not a ResNet-18 ({error}). Replace it with that of {REPOSITORY}."
+        ) from error
+    return jax.tree.map(jnp.float32, filled)
+
+
+def _download() -> Path:
+    if not (path := cache_folder() / "resnet18" / FILE).exists():
+        from huggingface_hub import hf_hub_download
+
+        try:
+            hf_hub_download(REPOSITORY, FILE, local_dir=path.parent)
+        except Exception as error:  # the hub's, or its HTTP library's
+            raise UserError(
+                f"Could not download the ImageNet weights, {FILE} of {REPOSITORY} ({type(error).__name__}). "
+                "Put that file in a folder and set agent.weights to it, or ask for agent.weights=random."
+            ) from error
+    return path

@@ -1,0 +1,226 @@
+"""Writing episodes as a LeRobot v3 dataset in upstream's layout, with our pictures."""
+
+import io
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from mjxbigym import actions
+from mjxbigym.demos.datasets import reading
+from mjxbigym.demos.datasets.reading import STATE, Arrays
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError
+from mjxbigym.progress import progress_bar
+from mjxbigym.protocol import CAMERAS, CONTROL_HZ, WARMUP_STEPS
+from mjxbigym.provenance import fingerprint
+
+FORMAT_VERSION = 1
+_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
+_SHIFTED = ["action", "raw_outer_action", "reward", "discount", "demo", "is_expert"]
+_IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
+_QUANTILES = (1, 10, 50, 90, 99)
+_PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+_BATCH = 16
+
+
+def export(
+    env: Env,
+    episodes: Sequence[Episode],
+    snapshots: Sequence[Arrays],
+    source: str,
+    prompt: str,
+    size: int,
+    folder: Path,
+) -> None:
+    """`source` says who or what played the episodes. The folder appears only once it is whole."""
+    if folder.exists():
+        raise UserError(f"{folder} exists already. Move it, or choose another out=.")
+    partial = folder.with_name(f".partial-{folder.name}")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        stats, features = _write_rows(env, episodes, prompt, size, partial)
+        _write_prompt(prompt, partial / "meta" / "tasks.parquet")
+        metadata = _metadata(env, source, size)
+        starts = {str(n): _start(env, *pair) for n, pair in enumerate(zip(episodes, snapshots, strict=True))}
+        doc = "Row k holds observation k and the step taken from it. An episode's last row repeats the step before."
+        documents = {
+            reading.METADATA: metadata,
+            "meta/source_metadata.json": metadata,
+            reading.INFO: _info(episodes, features),
+            "meta/stats.json": stats,
+            reading.ALIGNMENT: {
+                "action_alignment_version": reading.ALIGNMENT_VERSION,
+                "transition_keys": _SHIFTED,
+                "doc": doc,
+            },
+            reading.STARTS: {"doc": "Each episode's seed, and its state at row 0.", "episodes": starts},
+        }
+        for name, document in documents.items():
+            (partial / name).write_text(
+                json.dumps(document, indent=None if name == reading.STARTS else 2), encoding="utf-8"
+            )
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, folder: Path) -> tuple[Any, Any]:
+    """The data files and the table of episodes. Returns the statistics and the features."""
+    listing, numbers, levels = [], defaultdict(list), dict.fromkeys(_IMAGES, np.zeros((3, 256), int))
+    file_number, first, writer = 0, 0, None
+    with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
+        for number, episode in enumerate(episodes):
+            columns, (pictures, counts) = _columns(env, episode, number, first), _pictures(env, episode, size)
+            table = pa.table(pictures | {name: _as_arrow(column) for name, column in columns.items()})
+            place = dict(zip(("chunk_index", "file_index"), divmod(file_number, _FILES_PER_CHUNK), strict=True))
+            (path := folder / _DATA_PATH.format(**place)).parent.mkdir(parents=True, exist_ok=True)
+            writer = writer or pq.ParquetWriter(path, table.schema)
+            writer.write_table(table)
+            if path.stat().st_size > _FILE_MEGABYTES * 2**20 or number == len(episodes) - 1:
+                writer, file_number = writer.close(), file_number + 1
+
+            stats = _statistics(columns, counts, len(table))
+            listing.append(
+                {"episode_index": number, "tasks": [prompt], "length": len(table)}
+                | {f"data/{key}": value for key, value in place.items()}
+                | {"dataset_from_index": first, "dataset_to_index": first + len(table)}
+                | {f"stats/{name}/{kind}": value for name, own in stats.items() for kind, value in own.items()}
+                | {"meta/episodes/chunk_index": 0, "meta/episodes/file_index": 0}
+            )
+            levels = {name: levels[name] + counts[name] for name in levels}
+            for name, column in columns.items():
+                numbers[name].append(column)
+            first += len(table)
+            bar.update(len(table))
+    (path := folder / "meta/episodes/chunk-000/file-000.parquet").parent.mkdir(parents=True)
+    pq.write_table(pa.Table.from_pylist(listing), path)
+    features: dict[str, Any] = {
+        name: {"dtype": "image", "shape": [3, size, size], "names": ["channels", "height", "width"]} for name in _IMAGES
+    }
+    features |= {name: {"dtype": c.dtype.name, "shape": [c.shape[1]], "names": None} for name, c in columns.items()}
+    return _statistics({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
+
+
+def _steps(env: Env, episode: Episode) -> Arrays:
+    last = np.arange(len(episode))[:, None] == len(episode) - 1
+    physical = actions.denormalize(episode.action, np.asarray(env.action_low), np.asarray(env.action_high))
+    outcome = last * episode.reward, 1 - last * episode.terminated(env.task.time_limit)
+    columns = episode.action, physical, *outcome, *[np.full(last.shape, episode.reward > 0)] * 2
+    return {name: column.astype(np.float32) for name, column in zip(_SHIFTED, columns, strict=True)}
+
+
+def _columns(env: Env, episode: Episode, number: int, first: int) -> Arrays:
+    frame = np.arange(len(episode) + 1)[:, None]
+    states = {STATE: np.asarray(env.proprioception(episode.qpos, episode.qvel))}
+    states |= {"full_qpos": episode.qpos.astype(float), "full_qvel": episode.qvel.astype(float)}
+    steps = {name: np.concatenate([column, column[-1:]]) for name, column in _steps(env, episode).items()}
+    indices = {
+        "frame_index": frame,
+        "episode_index": 0 * frame + number,
+        "index": first + frame,
+        "task_index": 0 * frame,
+    }
+    return states | steps | {"timestamp": (frame / CONTROL_HZ).astype(np.float32)} | indices
+
+
+def _as_arrow(column: np.ndarray) -> pa.Array:
+    flat = pa.array(column.ravel())
+    return flat if column.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, column.shape[1])
+
+
+def _pictures(env: Env, episode: Episode, size: int) -> tuple[dict[str, pa.Array], Arrays]:
+    """Each camera's PNG files, and how often each level of each channel occurs in them."""
+    files, counts = defaultdict(list), dict.fromkeys(_IMAGES, np.zeros((3, 256), int))
+    slots, wanted = np.arange(_BATCH), np.ones(_BATCH, bool)
+    for rgb in episode.draw(env, lambda states: env.observe_slots(states, slots, wanted, size).rgb, batch=_BATCH):
+        for name, frames in zip(_IMAGES, np.swapaxes(rgb, 0, 1), strict=True):
+            for picture in map(Image.fromarray, frames):
+                picture.save(file := io.BytesIO(), "png", compress_level=3)
+                files[name].append({"bytes": file.getvalue(), "path": None})
+                counts[name] = counts[name] + np.reshape(picture.histogram(), (3, 256))
+    return {name: pa.array(cells, _PICTURE) for name, cells in files.items()}, counts
+
+
+def _statistics(columns: Arrays, levels: Arrays, rows: int) -> dict[str, dict[str, Any]]:
+    """As LeRobot keeps them: by entry, and for pictures by channel, from 0 to 1 and shaped (3, 1, 1)."""
+
+    def listed(values: Sequence[np.ndarray]) -> dict[str, Any]:
+        names = "min", "max", "mean", "std", *(f"q{quantile:02}" for quantile in _QUANTILES)
+        return {name: value.tolist() for name, value in zip(names, values, strict=True)} | {"count": [rows]}
+
+    def of_numbers(x: np.ndarray) -> list[np.ndarray]:
+        return [x.min(0), x.max(0), x.mean(0), x.std(0), *np.percentile(x, _QUANTILES, axis=0)]
+
+    def of_picture(counts: np.ndarray) -> Iterator[np.ndarray]:
+        level, share = np.arange(256) / 255, counts / counts.sum(1, keepdims=True)
+        low, high, *rest = (
+            np.argmax(counts.cumsum(1) >= np.ceil(q * counts.sum(1, keepdims=True) / 100).clip(1), 1) / 255
+            for q in (0, 100, *_QUANTILES)
+        )
+        spread = np.sqrt((share * (level - (share @ level)[:, None]) ** 2).sum(1))
+        return (value[:, None, None] for value in (low, high, share @ level, spread, *rest))
+
+    stats = {name: listed(list(of_picture(counts))) for name, counts in levels.items()}
+    return stats | {name: listed(of_numbers(column.astype(float))) for name, column in columns.items()}
+
+
+def _write_prompt(prompt: str, path: Path) -> None:
+    """LeRobot reads it with pandas, and expects the text to be the index."""
+    kinds = ("task_index", "int64", "int64"), ("task", "unicode", "object")
+    columns = [{"name": n, "field_name": n, "pandas_type": p, "numpy_type": t, "metadata": None} for n, p, t in kinds]
+    for_pandas = {"pandas": json.dumps({"index_columns": ["task"], "columns": columns})}
+    pq.write_table(pa.table({"task_index": [0], "task": [prompt]}, metadata=for_pandas), path)
+
+
+def _info(episodes: Sequence[Episode], features: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "codebase_version": "v3.0",
+        "robot_type": "g1_dex1",
+        "total_episodes": len(episodes),
+        "total_frames": sum(len(episode) + 1 for episode in episodes),
+        "total_tasks": 1,
+        "chunks_size": _FILES_PER_CHUNK,
+        "data_files_size_in_mb": _FILE_MEGABYTES,
+        "video_files_size_in_mb": 200,
+        "fps": CONTROL_HZ,
+        "splits": {"train": f"0:{len(episodes)}"},
+        "data_path": _DATA_PATH,
+        "video_path": None,
+        "features": features,
+    }
+
+
+def _metadata(env: Env, source: str, size: int) -> dict[str, Any]:
+    cameras = {"camera_keys": CAMERAS, "camera_shape": [size, size]}
+    controller = {"robot_model": "g1_dex1", "lowerbody_backend": "groot_wbc_g1", "base_action_mode": "lowerbody_cmd"}
+    return {
+        "format": "bigym_replay_npz",
+        "pipeline_version": "mjxbigym",
+        "task": {"task_name": env.task.name, "robot_model": "g1_dex1", "demo_down_sample_rate": 10} | cameras,
+        "lowerbody_policy": {"enabled": True, "backend": "groot_wbc_g1", "reset_warmup_steps": WARMUP_STEPS},
+        "reset_semantics": {"init_stance": "keyframe", "reset_warmup_steps": WARMUP_STEPS},
+        "action_semantics": controller,
+        "action_stats": {"min": env.action_low.tolist(), "max": env.action_high.tolist()},
+        "control_step_seconds": 1 / CONTROL_HZ,
+        "mjxbigym": {"format_version": FORMAT_VERSION, "source": source, "fingerprint": fingerprint(env)},
+    }
+
+
+def _start(env: Env, episode: Episode, snapshot: Arrays) -> dict[str, Any]:
+    def records(arrays: Arrays) -> dict[str, Any]:
+        return {name: {"dtype": a.dtype.name, "shape": a.shape, "data": a.tolist()} for name, a in arrays.items()}
+
+    placeholder = {name: np.full_like(column[0], name == "discount") for name, column in _steps(env, episode).items()}
+    own = {"seed": np.array([episode.seed]), "outcome": np.array([int(episode.outcome)])}
+    arrays = {"pre_engage_steps": np.zeros(1, int)} | snapshot | own
+    return {"source_file": f"{episode.seed}.npz", "first_transition": records(placeholder), "arrays": records(arrays)}

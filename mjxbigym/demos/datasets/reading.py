@@ -1,0 +1,175 @@
+"""Reading one task's folder, an episode at a time. The stored pictures are never touched."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mjxbigym.errors import UserError
+from mjxbigym.files import UNREADABLE_ARCHIVE
+from mjxbigym.protocol import CONTROL_HZ
+
+METADATA, INFO, ALIGNMENT, STARTS = (
+    "metadata.json",
+    "meta/info.json",
+    "meta/alignment.json",
+    "meta/episode_init_states.json",
+)
+STATE = "observation.state"
+OF_STATES, OF_STEPS = (STATE, "full_qpos", "full_qvel"), ("action", "reward", "discount")
+ALIGNMENT_VERSION = 2
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An episode as the files have it. Columns that they lack are absent."""
+
+    name: str  # for messages
+    states: Arrays  # each [T + 1, width]
+    steps: Arrays  # each [T, width]; row k leads from state k to state k + 1
+    start: Arrays  # the seed and the snapshot, under upstream's names
+
+
+class Dataset:
+    """`path` is the task's folder, or the one that holds it."""
+
+    def __init__(self, path: Path, task: str):
+        self.folder = path / task if (path / task / METADATA).is_file() else path
+        if not (self.folder / METADATA).is_file():
+            raise UserError(
+                f"Neither {path} nor {path / task} has a {METADATA}. Point demos.path at the data of {task}."
+            )
+        self.metadata = self._json(METADATA)
+        with self._reading(METADATA):
+            theirs, ranges = self.metadata["task"]["task_name"], self.metadata["action_stats"]
+            self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
+            self.source = str(
+                self.metadata.get("mjxbigym", {}).get("source", "human")
+            )  # our exports say what they hold
+        if theirs != task:
+            raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or demos.path.")
+        self._is_lerobot = any((self.folder / part).is_dir() for part in ("meta", "data"))
+        if self._is_lerobot:
+            self._check_layout()
+
+    def digest(self) -> str:
+        """Of its description, and of the size and the end of each data file, where both formats keep their index."""
+        parts = [json.dumps(self.metadata, sort_keys=True).encode()]
+        for path in self._files():
+            with path.open("rb") as file:
+                file.seek(max((size := path.stat().st_size) - 2**16, 0))
+                parts += [str(size).encode(), file.read()]
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+    def episodes(self, count: int | None) -> Iterator[Recorded]:
+        """The first `count`, or all."""
+        return self._from_parquet(count) if self._is_lerobot else self._from_npz(count)
+
+    def _files(self) -> list[Path]:
+        found = self.folder.glob("data/*/*.parquet" if self._is_lerobot else "*.npz")
+        return sorted(path for path in found if not path.name.startswith("."))  # macOS leaves ._ files beside copies
+
+    def _check_layout(self) -> None:
+        info, alignment = self._json(INFO), self._json(ALIGNMENT)
+        with self._reading(INFO):
+            videos = [name for name, feature in info["features"].items() if feature["dtype"] == "video"]
+            self._frames, version, fps = int(info["total_frames"]), str(info["codebase_version"]), info["fps"]
+        faults = {
+            f"{''.join(videos[:1])} is a video, as in no BiGym 2.0 dataset": bool(videos),
+            f"codebase_version is {version}, not v3": not version.startswith("v3"),
+            f"fps is {fps}, not {CONTROL_HZ}": fps != CONTROL_HZ,
+            f"action_alignment_version is not {ALIGNMENT_VERSION}": alignment.get("action_alignment_version")
+            != ALIGNMENT_VERSION,
+        }
+        for fault in filter(faults.get, faults):
+            raise UserError(f"{self.folder} cannot be used: {fault}. Use the original, or export it again with images.")
+
+    def _from_parquet(self, count: int | None) -> Iterator[Recorded]:
+        """Episodes are found by their own column, so the table of episodes is not needed."""
+        places, frames = dict[int, list[Path]](), 0
+        for path in self._files():
+            numbers = self._columns(path, ["episode_index"])["episode_index"]
+            frames += len(numbers)
+            for number in np.unique(numbers).tolist():
+                places.setdefault(number, []).append(path)
+        if frames != self._frames:
+            raise UserError(
+                f"{self.folder} has {frames} of its {self._frames} rows (total_frames). Copy it again, whole."
+            )
+        with self._reading(STARTS):
+            starts = self._json(STARTS)["episodes"] if (self.folder / STARTS).exists() else {}
+        for number in self._first(sorted(places), count):
+            parts = [self._columns(path, [*OF_STATES, *OF_STEPS], number) for path in places[number]]
+            columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            with self._reading(STARTS):
+                records = starts.get(str(number), {}).get("arrays", {})
+                start = {name: np.array(record["data"], record["dtype"]) for name, record in records.items()}
+            # The last row has the final state, but only repeats the step before it.
+            yield _split(f"Episode {number} of {self.folder}", columns, slice(None, -1), start)
+
+    def _from_npz(self, count: int | None) -> Iterator[Recorded]:
+        for path in self._first(self._files(), count):
+            with self._reading(path), np.load(path) as archive:
+                names = {STATE: "low_dim_obs"} | {name: name for name in (*OF_STATES[1:], *OF_STEPS)}
+                columns = {ours: archive[theirs] for ours, theirs in names.items() if theirs in archive}
+                start = {name: archive[name] for name in archive if name.startswith(("seed", "init_", "lb_state."))}
+            # Each row has the step that led to it, so the first has only a placeholder.
+            yield _split(str(path), columns, slice(1, None), start)
+
+    def _first(self, episodes: list[Any], count: int | None) -> list[Any]:
+        if not episodes:
+            raise UserError(f"{self.folder} holds no episodes. Copy it again, whole.")
+        if len(episodes) < (count or 0):
+            raise UserError(
+                f"{self.folder} has {len(episodes)} episodes, not {count}. Set demos.count={len(episodes)}."
+            )
+        return episodes[:count]
+
+    def _columns(self, path: Path, names: list[str], episode: int | None = None) -> Arrays:
+        """Each as [rows, width], whether it was stored as lists or as scalars."""
+        with self._reading(path), pq.ParquetFile(path) as file:
+            present, parts = [name for name in names if name in file.schema_arrow.names], []
+            for group in range(file.num_row_groups):
+                wanted = _numbers(file.read_row_group(group, ["episode_index"])["episode_index"])[:, 0] == episode
+                if episode is None or wanted.any():
+                    table = file.read_row_group(group, present)
+                    parts.append(table if episode is None else table.filter(wanted))
+            return {name: _numbers(pa.concat_tables(parts)[name]) for name in present}
+
+    def _json(self, name: str) -> dict[str, Any]:
+        with self._reading(name):
+            return dict(json.loads((self.folder / name).read_bytes()))  # which takes a bare NaN
+
+    @contextlib.contextmanager
+    def _reading(self, name: str | Path) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except (*UNREADABLE_ARCHIVE, TypeError, AttributeError, pa.ArrowException) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is missing, cut off or damaged"
+            path = name if isinstance(name, Path) else self.folder / name
+            raise UserError(
+                f"Cannot read {path}: {cause}. Delete the task's folder, and fetch or copy it again."
+            ) from error
+
+
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    values = column.combine_chunks()
+    flat = values.flatten() if pa.types.is_nested(values.type) else values
+    return flat.to_numpy(zero_copy_only=False).reshape(len(values), -1)
+
+
+def _split(name: str, columns: Mapping[str, np.ndarray], real_steps: slice, start: Arrays) -> Recorded:
+    rows = {key: column.reshape(len(column), -1) for key, column in columns.items()}
+    steps = {key: rows[key][real_steps] for key in OF_STEPS if key in rows}
+    return Recorded(name, {key: rows[key] for key in OF_STATES if key in rows}, steps, start)

@@ -1,0 +1,71 @@
+"""Where demonstrations come from: our scripts, the published dataset, or a folder in its format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mjxbigym.demos.datasets import download
+from mjxbigym.demos.datasets.conversion import Converter
+from mjxbigym.demos.datasets.reading import Arrays, Dataset
+from mjxbigym.demos.scripted import REVISION, script_of
+from mjxbigym.demos.store import MOST_DEMOS, scripted_demos
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError, check_choice, check_within
+from mjxbigym.progress import say
+from mjxbigym.protocol import DEMONSTRATIONS
+from mjxbigym.tasks import TASKS
+from mjxbigym.tasks.task import Task
+
+
+@dataclass
+class DemosConfig:
+    source: str
+    count: int | None  # none: 60 scripted ones, or all that a dataset has
+    path: str | None
+
+    def __post_init__(self) -> None:
+        check_choice("demos.source", self.source, ["scripted", "human"])
+        check_within("demos.count", 1 if self.count is None else self.count, 1, MOST_DEMOS)
+        if self.source == "scripted" and self.path is not None:
+            raise UserError("demos.path names a dataset's folder. Add demos=human to read it.")
+
+    def describe(self, task: Task) -> dict[str, Any]:
+        """What they are, for a run's record. It checks that they can be had, but makes and fetches nothing."""
+        if self.source == "scripted":
+            script_of(task)
+            return {"source": "scripted", "revision": REVISION}
+        if self.path is not None:
+            dataset = self._dataset(task)
+            return {"source": dataset.source, "revision": "local", "digest": dataset.digest()}
+        if task.name not in TASKS:
+            raise UserError(f"Nobody has published demonstrations of {task.name}. Give demos.path, or demos=scripted.")
+        return {"source": "human", "revision": f"{download.REPOSITORY}@{download.REVISION}"}
+
+    def load(self, env: Env) -> tuple[list[Episode], list[Arrays]]:
+        """The episodes, and the snapshot of each, which is empty where the seed alone gives its start."""
+        if self.source == "scripted":
+            demos = scripted_demos(env, self.count or DEMONSTRATIONS)
+            return demos, [{} for _ in demos]
+        dataset = self._dataset(env.task)
+        converter, demos, snapshots, agreements = Converter(env, dataset.action_ranges), [], [], []
+        for recorded in dataset.episodes(self.count):
+            demo, agreement = converter.convert(recorded)
+            demos.append(demo)
+            snapshots.append(recorded.start)
+            agreements.append(agreement)
+        rows, final_rows = (np.concatenate([getattr(a, name) for a in agreements]) for name in ("rows", "final_rows"))
+        say(
+            f"Read {len(demos)} episodes from {dataset.folder}. The recorded state is the one that we compute on "
+            f"{_share(rows)} rows, and our success rule holds on {_share(final_rows)} final rows of successes."
+        )
+        return demos, snapshots
+
+    def _dataset(self, task: Task) -> Dataset:
+        return Dataset(download.fetch(task.name) if self.path is None else Path(self.path).expanduser(), task.name)
+
+
+def _share(flags: np.ndarray) -> str:
+    return f"{np.floor(1000 * flags.sum() / max(len(flags), 1)) / 10:g}% of {len(flags):,}"
