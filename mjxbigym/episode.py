@@ -9,10 +9,11 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.files import UNREADABLE_ARCHIVE, replacing
 from mjxbigym.protocol import Outcome
+from mjxbigym.state import EnvState
 from mjxbigym.types import Tree
 
 FORMAT_VERSION = 1

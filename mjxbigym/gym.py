@@ -12,11 +12,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from mjxbigym.demos.sources import DemosConfig
-from mjxbigym.env import Env, EnvState, make
+from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError, check_choice, check_count
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS, IMAGE_SIZE, Outcome
 from mjxbigym.provenance import fingerprint
+from mjxbigym.state import EnvState
 from mjxbigym.tasks import TASKS
 from mjxbigym.tasks.task import Task
 from mjxbigym.types import select

@@ -16,8 +16,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxbigym import actions
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.episode import Episode
+from mjxbigym.state import EnvState
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax.typing import ArrayLike
 
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError, check_count
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry, make_env
@@ -19,6 +19,7 @@ from mjxbigym.gym import FrameStack
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS
 from mjxbigym.reports.scores import Score
 from mjxbigym.rollout import Policy
+from mjxbigym.state import EnvState
 from mjxbigym.tasks import get_task
 from mjxbigym.tasks.task import Task
 

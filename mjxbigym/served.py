@@ -84,7 +84,7 @@ class Trained:
         self.metadata: dict[str, Any] = {
             "ckpt_path": f"{record.name}/{record.id[:8]}/{step}",
             "action_dim": len(scaling.action_low),
-            "mjxbigym": {key: config[key] for key in ("task", "wbc", "physics")},
+            "mjxbigym": {key: config[key] for key in ("task", "wbc")},
         }
         black = [np.zeros((IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8)] * len(CAMERAS)
         self.predict("", 0, 0, black, np.zeros(self._state_size))  # compiles, before the server says it is ready

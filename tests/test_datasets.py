@@ -347,6 +347,7 @@ def test_the_download_outlasts_interruptions_and_then_needs_no_network(dataset, 
     env, demos = made(REACH)
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)  # between its attempts
     human, asked, withheld = DemosConfig("human", 2, None), [], {f"{REACH}/meta/info.json"}
     with hub(dataset, asked, withheld) as address:
         monkeypatch.setenv("HF_ENDPOINT", address)

@@ -27,10 +27,14 @@ from mjxbigym.types import Batch, Observation
 KEY = jax.random.key(0)
 
 
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
 def features_with(path):
     network = resnet.ResNet18()
     variables = resnet.with_weights(jax.eval_shape(network.init, KEY, PICTURES), path)
-    assert optax.tree.size(variables["params"]) == 11_166_912
+    assert count(variables["params"]) == 11_166_912
     return jax.jit(network.apply)(variables, PICTURES)
 
 
@@ -76,13 +80,14 @@ def stacked(frames, state_size, samples=1):
 
 
 @pytest.mark.parametrize(
-    ("frames", "actions", "count"), [(1, 20, 51_622_293), (1, 21, 51_629_462), (4, 20, 53_087_637), (4, 21, 53_113_238)]
+    ("frames", "actions", "expected"),
+    [(1, 20, 51_622_293), (1, 21, 51_629_462), (4, 20, 53_087_637), (4, 21, 53_113_238)],
 )
-def test_act_has_the_references_parameters(train_config, frames, actions, count):
+def test_act_has_the_references_parameters(train_config, frames, actions, expected):
     """Less its unused padding head."""
     agent = train_config("agent=act", frame_stack=frames, weights="random").agent.build(actions)
     state = jax.eval_shape(agent.init, stacked(frames, 50 if actions == 20 else 56), KEY)
-    assert optax.tree.size(state.params) == count - 513
+    assert count(state.params) == expected - 513
 
 
 def test_the_unet_has_the_references_parameters():

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -17,6 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from servers import loongforge_server, openpi_server, standing
 
 import mjxbigym
+from mjxbigym.budget import Budget
+from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.evaluation.scribe import Scribe
 from mjxbigym.served import Trained
 from mjxbigym.serving.server import serving
@@ -42,17 +46,33 @@ def played(monkeypatch):
     return episodes
 
 
-@pytest.mark.parametrize("protocol", ["openpi", "loongforge"])
-def test_a_served_checkpoint_plays_the_episodes_that_it_plays_directly(run, trained, short_episodes, played, protocol):
-    """Bit for bit. Its weights are barely trained, so its plans depend on each episode's random ties too."""
-    run("evaluate", f"runs={trained}", "episodes=3", "video=false")
-    direct = {episode.seed: episode for checkpoint, episode in played if checkpoint == 39}
+@pytest.fixture
+def restless(trained, tmp_path):
+    """A run with random weights. Every picture changes its plans, and five of their entries are left to the seed."""
+    rng, folder = np.random.default_rng(0), tmp_path / "restless"
+    folder.mkdir()
+    shutil.copy(trained / "run.json", folder)
+    with Checkpoints(trained) as source, Checkpoints(folder, writable=True) as changed:
+        params, scaling = source.load(39)
+        params = jax.tree.map(lambda weights: np.float32(weights + rng.normal(0, 0.5, weights.shape)), params)
+        for weights in params["critic"]["params"]["adv"]["head"].values():
+            weights[..., : weights.shape[-1] // 4] = 0
+        changed.save(Budget(41, "interactions", 39, 39), params, scaling)
+    return folder
+
+
+def test_a_served_checkpoint_plays_the_episodes_that_it_plays_directly(run, restless, short_episodes, played):
+    """Bit for bit, over both protocols."""
+    run("evaluate", f"runs={restless}", "episodes=3", "video=false")
+    direct, model = {episode.seed: episode for _, episode in played}, Trained(restless, None)
     played.clear()
-    with serving(Trained(trained, None), protocol, "127.0.0.1", [0]) as (port,):
-        remote = ["policy=remote", f"policy.url=ws://127.0.0.1:{port}", f"policy.protocol={protocol}", "wbc=builtin"]
-        run("evaluate", *remote, "task=reach_target_single", "episodes=3", "video=false")
-        assert "for task=reach_target_single" in run("evaluate", *remote, "task=reach_target_dual")
-    assert len(played) == len({episode.action.tobytes() for _, episode in played}) == 3
+    for protocol in ("openpi", "loongforge"):
+        with serving(model, protocol, "127.0.0.1", [0]) as (port,):
+            remote = ["evaluate", "policy=remote", f"policy.url=ws://127.0.0.1:{port}", f"policy.protocol={protocol}"]
+            remote += ["wbc=builtin", "episodes=3", "video=false", f"policy.label={protocol}"]
+            run(*remote, "task=reach_target_single")
+            assert "for task=reach_target_single" in run(*remote, "task=reach_target_dual")
+    assert (len(played), len({episode.action[:, 5:].tobytes() for _, episode in played})) == (6, 3)
     for _, episode in played:
         assert_array_equal(episode.action, direct[episode.seed].action)
         assert_array_equal(episode.qpos, direct[episode.seed].qpos)

@@ -30,7 +30,7 @@ samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradien
 presets:
   quick:
     budget:
-      updates: 2000
+      updates: 2500
     agent:
       frame_stack: 1
       sequence_length: 16
@@ -45,11 +45,11 @@ presets:
       encoder_layers: 1
       latent_size: 4
       dropout: 0.0
-      learning_rate: 3.0e-4
+      learning_rate: 1.5e-4
       resnet_learning_rate: 1.0e-4
     tasks:
       reach_target_multi_modal:  # the sphere must be located to within 5 cm
         budget:
-          updates: 8000
+          updates: 10000
         demos:
           count: 200

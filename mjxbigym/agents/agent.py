@@ -72,7 +72,8 @@ class AgentConfig(abc.ABC):
 
     def _check_counts(self, *names: str, least: int = 1) -> None:
         for name in names:
-            check_count(f"agent.{name}", getattr(self, name), least)
+            if (value := getattr(self, name)) is not None:  # which the schema allows only where it has a meaning
+                check_count(f"agent.{name}", value, least)
 
     def _check_fractions(self, *names: str) -> None:
         for name in names:

@@ -30,7 +30,7 @@ class ImitationConfig(AgentConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_counts("sequence_length", "image_pool", *["samples_per_pass"] * (self.samples_per_pass is not None))
+        self._check_counts("sequence_length", "image_pool", "samples_per_pass")
         self._check_fractions("learning_rate", "resnet_learning_rate")
         self._check_non_negative("weight_decay")
         check_within("agent.resnet_stages", self.resnet_stages, 0, resnet.STAGES)

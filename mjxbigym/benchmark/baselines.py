@@ -6,12 +6,13 @@ import mujoco
 import numpy as np
 
 from mjxbigym import actions
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE, WARMUP_STEPS
 from mjxbigym.sim import joints
 from mjxbigym.sim.physics import substeps
 from mjxbigym.sim.scene import build_scene
+from mjxbigym.state import EnvState
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, WALKING_SPEED
 

@@ -14,9 +14,10 @@ from mjxbigym.benchmark.baselines import SerialRobot, UnavailableError, WarpCame
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Work, in_seconds, race
 from mjxbigym.demos.store import scripted_demos
-from mjxbigym.env import Env, EnvState, make
+from mjxbigym.env import Env, make
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim.physics import substeps
+from mjxbigym.state import EnvState
 
 _COMPARED_AT = 100  # environments
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from mjxbigym.demos.datasets.reading import Arrays
 from mjxbigym.demos.datasets.snapshots import from_snapshot
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.protocol import HOLD_STEPS, Outcome
 from mjxbigym.rollout import Policy, play_all, warmed_up
 from mjxbigym.sim import joints
+from mjxbigym.state import EnvState
 
 
 @dataclass(frozen=True)

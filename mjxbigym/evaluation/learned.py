@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from mjxbigym.agents.planner import Planner
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.rollout import Policy, to_normalised
+from mjxbigym.state import EnvState
 from mjxbigym.types import Params, Scaling
 
 

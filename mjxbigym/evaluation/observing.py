@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from mjxbigym.agents.planner import group_size, in_groups
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.protocol import IMAGE_SIZE
+from mjxbigym.state import EnvState
 from mjxbigym.types import Observation
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError, check_choice, check_within
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry
@@ -19,6 +19,7 @@ from mjxbigym.programs.process import ProgramError, ProgramProcess
 from mjxbigym.programs.worker import FORBIDDEN
 from mjxbigym.provenance import digest
 from mjxbigym.rollout import Account, Policy, to_normalised
+from mjxbigym.state import EnvState
 
 _DATA = (".py", ".csv", ".json", ".npy", ".npz", ".toml", ".txt", ".yaml")  # beside a program, they count as part of it
 _REPEATED = 10  # episodes, as upstream

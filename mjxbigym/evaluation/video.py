@@ -9,11 +9,12 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.files import replacing
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, IMAGE_SIZE
 from mjxbigym.sim.rendering import Camera
+from mjxbigym.state import EnvState
 
 _ZOOM = 2  # of the cameras' pixels
 _HEIGHT, _WIDTH = len(CAMERAS) * IMAGE_SIZE * _ZOOM, 640

@@ -10,12 +10,13 @@ from filelock import FileLock
 
 from mjxbigym import actions
 from mjxbigym.budget import Budget
-from mjxbigym.env import EnvState, make
+from mjxbigym.env import make
 from mjxbigym.errors import UserError
 from mjxbigym.files import replacing
 from mjxbigym.programs.interface import Interface
 from mjxbigym.programs.tools import Tools
 from mjxbigym.protocol import BUDGET, EVALUATION_SEEDS, WARMUP_STEPS, Outcome
+from mjxbigym.state import EnvState
 
 FORMAT_VERSION = 1
 METER = "budget.json"

@@ -11,12 +11,13 @@ from jax.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from mjxbigym import actions
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError, check_choice
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.sim import joints
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.robot import PINCH_POINT, arms_only
+from mjxbigym.state import EnvState
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 CALLS = {"strict": ("hold_action", "image"), "tools": ("hold_action", "image", "ik", "camera_info", "pixel_to_ray")}

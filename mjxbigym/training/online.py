@@ -11,11 +11,12 @@ from flax import struct
 
 from mjxbigym.agents.actor import ActorCarry, explore
 from mjxbigym.agents.agent import OnlineAgentConfig
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.protocol import EVALUATION_SEEDS
 from mjxbigym.replay import ReplayState
 from mjxbigym.rollout import warmed_up
+from mjxbigym.state import EnvState
 from mjxbigym.training.learning import Learner, Tally
 from mjxbigym.training.recording import Recording
 from mjxbigym.types import Observation, Transition, Tree, select

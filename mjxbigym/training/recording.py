@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from mjxbigym.env import EnvState
 from mjxbigym.episode import Episode
+from mjxbigym.state import EnvState
 
 
 class Recording(struct.PyTreeNode):

@@ -48,8 +48,7 @@ class CQNASConfig(OnlineAgentConfig):
         check_choice("agent.projection", self.projection, losses.PROJECTIONS)
         check_encoder(self.encoder_channels, self.encoder_stride)
         self._check_counts("sequence_length", "levels", "hidden_width", "feature_width")
-        if self.samples_per_pass is not None:
-            self._check_counts("samples_per_pass")
+        self._check_counts("samples_per_pass")
         self._check_counts("bins", "atoms", least=2)
         self._check_fractions("discount", "learning_rate", "target_rate")
         self._check_non_negative("value_limit", "td_weight", "cloning_weight", "margin", "weight_decay")

@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from PIL import Image
 from mjxbigym import actions
 from mjxbigym.demos.datasets import reading
 from mjxbigym.demos.datasets.reading import STATE, Arrays
+from mjxbigym.demos.datasets.statistics import describe
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
@@ -28,7 +29,6 @@ _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
 _SHIFTED = ["action", "raw_outer_action", "reward", "discount", "demo", "is_expert"]
 _IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
-_QUANTILES = (1, 10, 50, 90, 99)
 _PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _BATCH = 16
 
@@ -89,7 +89,7 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
             if path.stat().st_size > _FILE_MEGABYTES * 2**20 or number == len(episodes) - 1:
                 writer, file_number = writer.close(), file_number + 1
 
-            stats = _statistics(columns, counts, len(table))
+            stats = describe(columns, counts, len(table))
             listing.append(
                 {"episode_index": number, "tasks": [prompt], "length": len(table)}
                 | {f"data/{key}": value for key, value in place.items()}
@@ -108,7 +108,7 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
         name: {"dtype": "image", "shape": [3, size, size], "names": ["channels", "height", "width"]} for name in _IMAGES
     }
     features |= {name: {"dtype": c.dtype.name, "shape": [c.shape[1]], "names": None} for name, c in columns.items()}
-    return _statistics({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
+    return describe({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
 
 
 def _steps(env: Env, episode: Episode) -> Arrays:
@@ -149,29 +149,6 @@ def _pictures(env: Env, episode: Episode, size: int) -> tuple[dict[str, pa.Array
                 files[name].append({"bytes": file.getvalue(), "path": None})
                 counts[name] = counts[name] + np.reshape(picture.histogram(), (3, 256))
     return {name: pa.array(cells, _PICTURE) for name, cells in files.items()}, counts
-
-
-def _statistics(columns: Arrays, levels: Arrays, rows: int) -> dict[str, dict[str, Any]]:
-    """As LeRobot keeps them: by entry, and for pictures by channel, from 0 to 1 and shaped (3, 1, 1)."""
-
-    def listed(values: Sequence[np.ndarray]) -> dict[str, Any]:
-        names = "min", "max", "mean", "std", *(f"q{quantile:02}" for quantile in _QUANTILES)
-        return {name: value.tolist() for name, value in zip(names, values, strict=True)} | {"count": [rows]}
-
-    def of_numbers(x: np.ndarray) -> list[np.ndarray]:
-        return [x.min(0), x.max(0), x.mean(0), x.std(0), *np.percentile(x, _QUANTILES, axis=0)]
-
-    def of_picture(counts: np.ndarray) -> Iterator[np.ndarray]:
-        level, share = np.arange(256) / 255, counts / counts.sum(1, keepdims=True)
-        low, high, *rest = (
-            np.argmax(counts.cumsum(1) >= np.ceil(q * counts.sum(1, keepdims=True) / 100).clip(1), 1) / 255
-            for q in (0, 100, *_QUANTILES)
-        )
-        spread = np.sqrt((share * (level - (share @ level)[:, None]) ** 2).sum(1))
-        return (value[:, None, None] for value in (low, high, share @ level, spread, *rest))
-
-    stats = {name: listed(list(of_picture(counts))) for name, counts in levels.items()}
-    return stats | {name: listed(of_numbers(column.astype(float))) for name, column in columns.items()}
 
 
 def _write_prompt(prompt: str, path: Path) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 from mjxbigym.demos.scripted import blocks, box, cutlery, dishwasher, doors, drawers, mugs, pans, plates, reach
 from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
-from mjxbigym.env import Env, EnvState
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.rollout import Policy, to_normalised
+from mjxbigym.state import EnvState
 from mjxbigym.tasks.task import Task
 
 REVISION = 2  # part of the cache key and of every run's record; raise it when a script's behaviour changes

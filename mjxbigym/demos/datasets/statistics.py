@@ -1,0 +1,35 @@
+"""The statistics by which LeRobot's policies normalise their inputs and outputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mjxbigym.demos.datasets.reading import Arrays
+
+_PERCENTILES = (1, 10, 50, 90, 99)
+_NAMES = ("mean", "std", "min", "max", *(f"q{percent:02}" for percent in _PERCENTILES))
+
+
+def describe(columns: Arrays, histograms: Arrays, rows: int) -> dict[str, dict[str, Any]]:
+    """Of `columns` [rows, width] by entry, and of pictures by channel, from how often each level occurs [3, 256]."""
+    found = {name: _of_picture(counts) for name, counts in histograms.items()}
+    found |= {name: _of_numbers(column.astype(float)) for name, column in columns.items()}
+    return {name: _listed(values) | {"count": [rows]} for name, values in found.items()}
+
+
+def _of_numbers(x: np.ndarray) -> list[np.ndarray]:
+    return [x.mean(0), x.std(0), *np.percentile(x, (0, 100, *_PERCENTILES), axis=0)]
+
+
+def _of_picture(counts: np.ndarray) -> list[np.ndarray]:
+    """From 0 to 1, and shaped (3, 1, 1)."""
+    levels = np.broadcast_to(np.arange(256) / 255, counts.shape)
+    mean = np.average(levels, 1, counts)
+    spread = np.sqrt(np.average((levels - mean[:, None]) ** 2, 1, counts))
+    ranked = np.percentile(levels, (1e-12, 100, *_PERCENTILES), axis=1, weights=counts, method="inverted_cdf")
+    return [value[:, None, None] for value in (mean, spread, *ranked)]
+
+
+def _listed(values: Sequence[np.ndarray]) -> dict[str, Any]:
+    return {name: value.tolist() for name, value in zip(_NAMES, values, strict=True)}
