@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    if ctypes.util.find_library("OSMesa"):  # MuJoCo chooses its OpenGL as it is imported
+    if "mujoco" not in sys.modules and ctypes.util.find_library("OSMesa"):  # it chooses its OpenGL as it is imported
         os.environ.setdefault("MUJOCO_GL", "osmesa")
     run_command("bench", _bench, compiles=False)  # with the compile cache, a first call would not be one
 
