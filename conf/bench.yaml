@@ -2,12 +2,12 @@ defaults:
   - quiet_hydra
   - _self_
   - suite: cpu
+  - preset: paper
 
 # Each of these can be asked for: stepping, batches, cameras, scoring, updates, training, start_up, growth, sharing, agreement.
 rows: ???
 tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training
 agents: [cqn_as]  # the first is the one that is scored
-preset: paper
 sizes: [1, 16, 100, 400]  # environments in a batch
 scored_episodes: 8  # for each of five checkpoints
 scored_steps: 100  # of each; null for the task's own limit

@@ -140,6 +140,19 @@ def test_objects_settle_as_upstream_and_then_stay_still_with_the_goal_unmet(task
     assert_allclose(scene.data.geom_xpos[props], settled, atol=2e-3)
 
 
+@pytest.mark.parametrize("task", SETTLED)
+def test_default_buffers_hold_the_objects_as_they_land(task):
+    """S2. In the warm-up they strike deeper than they rest. `mjx_jax` has two thirds for these and the feet's eight."""
+    most = 0
+    for seed in range(620000, 620005):
+        scene = Scene(task, seed)
+        for _ in range(150):
+            scene.data.qpos[:3], scene.data.qvel[:39] = (-4, 0, 1.1), 0
+            mujoco.mj_step(scene.model, scene.data)
+            most = max(most, scene.data.ncon)
+    assert most + 8 <= 2 * scene.env.max_contacts // 3
+
+
 def racked(scene, drainer="target_drainer"):
     for plate, y in zip(SETTLED[scene.env.task.name], (0.105, -0.021), strict=False):
         scene.put(plate, scene.at(drainer) + (0, y + 0.01, 0.125), turned("X", 85))

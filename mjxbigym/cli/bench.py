@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import compose, to_dataclass
@@ -31,7 +31,8 @@ def _bench(settings: DictConfig) -> None:
     from mjxbigym.benchmark.run import run_benchmark, tabulated
     from mjxbigym.reports.formats import as_text
 
-    rows = run_benchmark(to_dataclass(settings, BenchConfig), _agent)
+    own = OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "demos"])  # which a preset sets
+    rows = run_benchmark(to_dataclass(own, BenchConfig), _agent)
     print(as_text(tabulated(rows)))
     if failed := [row.work for row in rows if row.is_check and not row.met]:
         sys.exit(f"Error: These checks failed: {'; '.join(failed)}.")

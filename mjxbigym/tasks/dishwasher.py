@@ -60,6 +60,7 @@ def _loading_task(
         failure=failure,
         time_limit=time_limit,
         torso_pitch=True,
+        max_contacts=126 if load == "cups" else Task.max_contacts,  # for the mugs' landing in the warm-up
         outside_view=((0.3, -0.3, 0.68), (-1.0, 1.6, 1.9)),
     )
 

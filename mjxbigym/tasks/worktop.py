@@ -34,6 +34,7 @@ FLIP_CUP = Task(
     layout=_invert_mug,
     goal=aligned("mug", "z", UP, 5) & left_on("mug", "cabinet/worktop"),
     time_limit=1850,
+    max_contacts=72,
     torso_pitch=True,
     outside_view=_FROM_BEHIND,
 )
@@ -76,7 +77,7 @@ PUT_CUPS = Task(
     layout=_stand_mugs,
     goal=all_of(left_on(name, "wall_cabinet/bottom") for name in _MUGS),
     time_limit=3000,
-    max_contacts=60,
+    max_contacts=135,
     torso_pitch=True,
     outside_view=((0.5, 0, 1.0), (-0.9, -2.0, 1.7)),
 )
@@ -129,7 +130,7 @@ SANDWICH_REMOVE = Task(
     goal=(aligned("sandwich", "z", UP, 10) | aligned("sandwich", "z", DOWN, 10)) & touches("sandwich", "board"),
     failure=held("sandwich"),
     time_limit=3150,
-    max_contacts=84,
+    max_contacts=102,
     torso_pitch=True,
     outside_view=((0.5, -0.15, 0.85), (2.3, -1.4, 1.8)),
 )
