@@ -90,7 +90,8 @@ class OpenGLCameras:
             self._renderer = mujoco.Renderer(robot.model, IMAGE_SIZE, IMAGE_SIZE)
         except Exception as error:
             raise UnavailableError("it needs OpenGL: install libosmesa6, or set MUJOCO_GL=egl") from error
-        self._renderer.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION]] = False
+        for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+            self._renderer.scene.flags[effect] = False
 
     def draw(self) -> np.ndarray:
         pictures = []

@@ -51,11 +51,11 @@ def run_command(
         except Exception as error:
             if swept:
                 sweep.note_failure(overrides, error)
-            elif isinstance(error, MISTAKES):
-                mistakes.append(error)  # raised, Hydra would add its own words
-                return
-            traceback.clear_frames(error.__traceback__)
-            raise sweeps.JobFailedError if swept else error from None
+                traceback.clear_frames(error.__traceback__)  # Hydra keeps the error, which would keep the replay
+                raise sweeps.JobFailedError from None
+            if not isinstance(error, MISTAKES):
+                raise
+            mistakes.append(error)  # raised, Hydra would add its own words
         finally:
             if swept and compiles:
                 sys.modules["jax"].clear_caches()
