@@ -66,7 +66,11 @@ results: $(INSTALLED)
 	$(QUICK) agent=cqn_as task=dishwasher_close
 	$(QUICK) agent=deas task=reach_target_multi_modal blank_cameras=false,true
 	$(BIN)/python evaluate.py runs=results/runs episodes=20 out=results/scores
-	$(BIN)/python docs/draw_curves.py results
+	$(BIN)/python docs/draw_curves.py results docs/curves.png
+	$(QUICK) out=results/imitation/runs agent=act,diffusion task=drawer_top_close,reach_target_multi_modal
+	$(QUICK) out=results/imitation/runs agent=act task=move_plate
+	$(BIN)/python evaluate.py runs=results/imitation/runs episodes=20 out=results/imitation/scores
+	$(BIN)/python docs/draw_curves.py results/imitation docs/imitation_curves.png
 
 pictures: $(INSTALLED)
 	$(BIN)/python docs/draw_pictures.py

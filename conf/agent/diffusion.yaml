@@ -31,7 +31,7 @@ samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradien
 presets:
   quick:
     budget:
-      updates: 3000
+      updates: 4000
     agent:
       frame_stack: 1
       batch_size: 16
@@ -49,6 +49,6 @@ presets:
     tasks:
       reach_target_multi_modal:  # the sphere must be located to within 5 cm
         budget:
-          updates: 8000
+          updates: 15000
         demos:
           count: 200
