@@ -16,8 +16,10 @@ demo: $(INSTALLED)
 	$(BIN)/python train.py agent=cqn_as task=drawer_top_close preset=quick wbc=builtin out=demo/runs
 	$(BIN)/python evaluate.py runs=demo/runs episodes=10 out=demo/scores
 
+# Tests mostly wait for the compiler. Where JAX still has its older code generator, that one takes far less time.
+QUICK_COMPILER = $(shell ls -d .venv/lib/*/site-packages/jaxlib-0.10.* >/dev/null 2>&1 && echo --xla_cpu_use_fusion_emitters=false)
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	XLA_FLAGS="$(QUICK_COMPILER)" $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Every task on every engine, runs that are killed twenty times, and the other checks that take minutes.
 test-slow: $(INSTALLED)

@@ -72,7 +72,7 @@ def play(act, actor, params):
 CASES = [
     pytest.param((name, precision), id=f"{name}-{precision}", marks=[pytest.mark.xdist_group(name + precision), *slow])
     for name in AGENTS
-    for precision, slow in (("float32", []), ("bfloat16", [] if name == "deas" else [pytest.mark.slow]))
+    for precision, slow in (("float32", []), ("bfloat16", [pytest.mark.slow]))
 ]
 
 

@@ -172,6 +172,7 @@ def first_physical_action(folder):
     return env.denormalize_action(policy.act(env.reset([5]), np.array([0])))[0].tolist()
 
 
+@pytest.mark.slow
 def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_action(trained, tmp_path):
     """D3, K3."""
     script = f"import test_commands; print(test_commands.first_physical_action({trained.name!r}))"
@@ -218,6 +219,7 @@ def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run,
         assert video.get_data(0)[:, 660:].max() < 10 < video.get_data(0)[:, :640].mean()
 
 
+@pytest.mark.slow
 def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, run, tmp_path, monkeypatch):
     for copy in "ab":
         shutil.copytree(trained, tmp_path / "online" / copy)
@@ -364,10 +366,15 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
     ]
 
 
-@pytest.mark.xdist_group("mjx_warp")
-def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes):
-    """S2."""
-    settings = ["task=reach_target_single", "wbc=builtin", "episodes=1", "engine=mjx_warp", "max_contacts=1"]
+def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeypatch):
+    """S2. `test_engines.py` has a real buffer overflow."""
+    step, settings = NativeEngine._step, ["task=reach_target_single", "wbc=builtin", "episodes=1"]
+
+    def overflowing(*arguments):
+        physics, faults = step(*arguments)
+        return physics, faults.replace(overflow=~faults.overflow)
+
+    monkeypatch.setattr(NativeEngine, "_step", overflowing)
     assert "overflowed in 1 episodes" in run("evaluate", "policy=idle", *settings)
     assert [path.name for path in tmp_path.glob("scores/*.jsonl")] == ["unscored.jsonl"]
 

@@ -48,7 +48,8 @@ def test_augmentation_shifts_each_view_and_spares_the_pelvis():
     rgb = np.broadcast_to(np.moveaxis(np.indices((84, 84, 1), np.uint8)[..., 0], 0, -1), (2, 3, 84, 84, 3))
     stored = replay.write_observations(replay.init(), np.arange(2), Observation(rgb, np.ones((2, 50))))
     stored, first = replay.close_recorded(stored, [np.zeros((1, 1))], 1.0, True), jnp.zeros(size, int)
-    batch = replay.gather(stored, first, first + 1, 4, Horizon(), random_shifts(jax.random.split(key), size, 8))
+    shifts = random_shifts(jax.random.split(key), size, 8)
+    batch = jax.jit(replay.gather, static_argnums=(3, 4))(stored, first, first + 1, 4, Horizon(), shifts)
     batch = mask_joints(batch, 4, 0.2, key)
     assert_array_equal(batch.observation.state, batch.next_observation.state)
 

@@ -21,7 +21,10 @@ from mjxbigym.sim.robot import build_robot
 from mjxbigym.tasks.goals import held
 
 # The tests of one engine run in one process, where they share its compilation.
-MJX = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("mjx_jax", "mjx_warp")]
+MJX = [
+    pytest.param("mjx_jax", marks=[pytest.mark.xdist_group("mjx_jax"), pytest.mark.slow]),  # two minutes to compile
+    pytest.param("mjx_warp", marks=pytest.mark.xdist_group("mjx_warp")),
+]
 ENGINES = ["native", *MJX]
 
 UPSTREAM = {
@@ -105,7 +108,7 @@ def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(groot_fol
     jax.tree.map(lambda a, b: assert_array_equal(a[1], b[1]), after, clean)
 
 
-@pytest.mark.parametrize("engine", [pytest.param("mjx_jax", marks=pytest.mark.slow), MJX[1]])
+@pytest.mark.parametrize("engine", MJX)
 def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     """S2. Standing takes eight contacts."""
     start = mjxbigym.make("reach_target_single", 1, "native", "builtin").reset([0])
@@ -115,12 +118,11 @@ def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     assert (end.steps.tolist(), end.overflows.tolist()) == ([2], [2])
 
 
-def test_warp_takes_a_scene_with_touch_sensors():
+@pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])
+def test_mjx_takes_a_scene_with_touch_sensors(engine):
     """`make test-slow` steps every scene."""
     state = mjxbigym.make("pick_box", 1, "native", "builtin").reset([0])
-    after = jax.eval_shape(
-        mjxbigym.make("pick_box", 1, "mjx_warp", "builtin").step, state, np.zeros((1, 21), np.float32)
-    )
+    after = jax.eval_shape(mjxbigym.make("pick_box", 1, engine, "builtin").step, state, np.zeros((1, 21), np.float32))
     assert after.physics.touching.shape == state.physics.touching.shape != (1, 0)
 
 

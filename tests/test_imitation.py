@@ -1,7 +1,6 @@
 """ACT and Diffusion Policy, against PyTorch, diffusers and their published sizes. `test_agents.py` has them learn."""
 
 import os
-import socket
 import subprocess
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 import optax
 import pytest
 import safetensors.numpy
-from commands import OFFLINE, TESTS, mjxbigym_in
+from commands import OFFLINE, TESTS
 from flax.traverse_util import flatten_dict
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_outputs import NOISE, OUTPUTS, PICTURES, drawn_weights, predict_noise
@@ -53,12 +52,13 @@ def test_the_imagenet_weights_give_pytorchs_features(tmp_path):
     assert error < 1e-4
 
 
-def test_weights_that_cannot_be_had_are_an_error_and_never_random(tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        nowhere = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "MJXBIGYM_CACHE": str(tmp_path)}
-        failed = mjxbigym_in(tmp_path, "train", "agent=act", *OFFLINE, **nowhere)
-    assert (failed.returncode, "Could not download the ImageNet weights" in failed.stderr.splitlines()[-1]) == (1, True)
+def test_weights_that_cannot_be_had_are_an_error_and_never_random(run, tmp_path, monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path))
+    assert "Could not download the ImageNet weights" in run("train", "agent=act", *OFFLINE)
     with pytest.raises(UserError, match="takes imagenet, random, or a folder"):
         resnet.locate_weights("ImageNet")
     Path(tmp_path, "cut").write_bytes(safetensors.numpy.save({"conv1.weight": np.zeros(9)})[:-4])

@@ -54,7 +54,7 @@ def restless(trained, tmp_path):
     shutil.copy(trained / "run.json", folder)
     with Checkpoints(trained) as source, Checkpoints(folder, writable=True) as changed:
         params, scaling = source.load(39)
-        params = jax.tree.map(lambda weights: np.float32(weights + rng.normal(0, 0.5, weights.shape)), params)
+        params = jax.tree.map(lambda weights: np.array(weights + rng.normal(0, 0.5, weights.shape), np.float32), params)
         for weights in params["critic"]["params"]["adv"]["head"].values():
             weights[..., : weights.shape[-1] // 4] = 0
         changed.save(Budget(41, "interactions", 39, 39), params, scaling)

@@ -162,6 +162,7 @@ def test_two_devices_learn_what_one_does(run, tmp_path):
         jax.tree.map(lambda a, b: assert_allclose(a, b, atol=2e-6), first.load(6), second.load(6))
 
 
+@pytest.mark.slow
 def test_an_update_on_two_devices_gives_each_half_of_the_batch(train_config):
     agent = train_config("preset=quick", batch_size=12, demo_batch_size=10, samples_per_pass=22, levels=1).agent
     actor = Actor(agent.build(2), agent, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))

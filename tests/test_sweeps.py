@@ -10,6 +10,7 @@ import socket
 import jax
 import pytest
 from commands import EASY, OWN_AGENTS, ROOT, only_run, shell, weights_of
+from jax import clear_caches
 from test_resume import at_call
 
 from mjxbigym.budget import Budget
@@ -19,6 +20,12 @@ from mjxbigym.training import dashboard
 from mjxbigym.training.spending import Spending
 
 BRIEF = [*OWN_AGENTS, "agent=counting", *EASY, "preset=brief"]  # the user's own preset
+
+
+@pytest.fixture(autouse=True)
+def keeping_traces(monkeypatch):
+    """A sweep drops its compiled code after each job, which would make every later test slower."""
+    monkeypatch.setattr(jax, "clear_caches", lambda: None)
 
 
 def states(root):
@@ -40,6 +47,7 @@ def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp
 
 def test_a_later_job_equals_that_job_alone_and_inherits_no_memory(run, tmp_path, monkeypatch):
     """C3."""
+    monkeypatch.setattr(jax, "clear_caches", clear_caches)
     held, spend = [], Spending.run
     monkeypatch.setattr(Spending, "run", lambda *a: (held.append(sum(x.nbytes for x in jax.live_arrays())), spend(*a)))
     online = [*OWN_AGENTS, "agent=absorbing", *EASY, "budget.interactions=5"]
@@ -86,7 +94,7 @@ def test_the_readmes_commands_are_sound(run):
         assert run("train", *shlex.split(command), "dry_run=true").startswith("mjxbigym train")
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", [pytest.param("joblib", marks=pytest.mark.slow), "submitit_local"])
 def test_jobs_in_other_processes_make_the_demonstrations_once(tmp_path, launcher):
     """C4, S7. The submitting process starts no device."""
     script = (

@@ -50,12 +50,6 @@ presets:
     tasks:
       reach_target_multi_modal:  # the sphere must be located to within 5 cm
         budget:
-          updates: 12000
+          updates: 10000
         demos:
           count: 200
-        agent:
-          sequence_length: 32
-          batch_size: 32
-          state_mask_chance: 0.5
-          learning_rate: 2.0e-4
-          resnet_learning_rate: 3.0e-4

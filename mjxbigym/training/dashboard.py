@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import requests
+
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.planner import Planner
 from mjxbigym.budget import Budget
@@ -65,6 +67,8 @@ def _start(config: WandbConfig, record: RunRecord, folder: Path) -> Any:
 
     for mode in dict.fromkeys([config.mode, "offline"]):
         with _forgiven("reach wandb, so it logs offline for `wandb sync`" if mode == "online" else "start wandb"):
+            if mode == "online":  # if `init` itself found no server, it would keep the id from an offline run
+                requests.head(wandb.setup().settings.base_url, timeout=_PATIENCE)
             settings: dict[str, Any] = {
                 "mode": mode,
                 "resume": "allow" if mode == "online" else None,
