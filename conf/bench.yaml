@@ -7,7 +7,7 @@ defaults:
 # Each of these can be asked for: stepping, batches, cameras, scoring, updates, training, start_up, growth, sharing, agreement.
 rows: ???
 tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training
-agents: [cqn_as]  # the first is the one that is scored
+agents: [cqn_as, drqv2, deas, act, diffusion]  # the first is the one that is scored
 sizes: [1, 16, 100, 200]  # environments in a batch
 scored_episodes: 8  # for each of five checkpoints
 scored_steps: 100  # of each; null for the task's own limit

@@ -11,7 +11,9 @@ from scipy.spatial.transform import Rotation
 SPHERE_RADIUS = 0.05
 FOCAL = 42 / np.tan(np.radians(30))  # pixels
 CAMERA_AT, CAMERA_TURN = np.array([0.116, 0, 0.414]), Rotation.from_euler("XYZ", [0, -0.52, -1.57])  # from the pelvis
-SHOULDER, UPPER_ARM, FOREARM = np.array([0, 0.148, 0.28]), np.array([0.016, 0, -0.184]), np.array([0.337, 0, -0.01])
+SHOULDER = np.array([0, 0.148, 0.28])
+UPPER_ARM = np.array([0.016, 0, -0.184])
+FOREARM = np.array([0.337, 0, -0.01])
 STAND_OFF = np.array([0.32, 0.1])  # where the sphere should be, seen from the pelvis
 SHOULDER_PITCH, SHOULDER_YAW, ELBOW = 4, 6, 7  # slots of the action
 

@@ -47,7 +47,11 @@ class Env:
         self.devices.check_shares("num_envs", num_envs)
         max_contacts = task.max_contacts if max_contacts is None else max_contacts
         check_count("max_contacts", max_contacts)
-        self.task, self.num_envs, self.wbc, self.physics, self.max_contacts = task, num_envs, wbc, physics, max_contacts
+        self.task = task
+        self.num_envs = num_envs
+        self.wbc = wbc
+        self.physics = physics
+        self.max_contacts = max_contacts
         self.model = build_scene(task.props, physics, task.touches)
         self.engine_name, self.engine_reason = choose_engine(engine, physics)
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
@@ -66,7 +70,8 @@ class Env:
         self._pinned_qvel = np.array([joint.dofadr[0] for joint in pinned], int)
         # Compiled in parts: a plain Python loop is then fast too, and `reset` and `step` share the physics, which
         # takes MJX most of a minute to compile.
-        self._simulate, self._judge = jax.jit(self.devices.split(self._run_control_step)), jax.jit(self._apply_rules)
+        self._simulate = jax.jit(self.devices.split(self._run_control_step))
+        self._judge = jax.jit(self._apply_rules)
         self._pin, self._restore = jax.jit(self._hold_pinned_joints), jax.jit(self._place_recorded)
         self._end_warm_up = jax.jit(self._copy_and_place)
         self._observe = jax.jit(self._draw_and_sense)

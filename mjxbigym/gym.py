@@ -125,8 +125,10 @@ class GymEnv(gymnasium.Env[Seen, np.ndarray]):
     metadata = _METADATA
 
     def __init__(self, task: str | Task, frame_stack: int = 1, render_mode: str | None = "rgb_array", **settings: Any):
-        self._batch, self.render_mode = _Batch(make(task, 1, **settings), frame_stack, render_mode), render_mode
-        self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
+        self._batch = _Batch(make(task, 1, **settings), frame_stack, render_mode)
+        self.render_mode = render_mode
+        self.observation_space = self._batch.observation_space
+        self.action_space = self._batch.action_space
         self.get_demos, self.batched = self._batch.get_demos, self._batch.env
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Seen, dict[str, Any]]:
@@ -158,7 +160,8 @@ class GymVectorEnv(VectorEnv[Seen, np.ndarray, np.ndarray]):
         render_mode: str | None = "rgb_array",
         **settings: Any,
     ):
-        self._batch, self.render_mode = _Batch(make(task, num_envs, **settings), frame_stack, render_mode), render_mode
+        self._batch = _Batch(make(task, num_envs, **settings), frame_stack, render_mode)
+        self.render_mode = render_mode
         self.single_observation_space = self._batch.observation_space
         self.single_action_space, self.num_envs = self._batch.action_space, num_envs
         self.observation_space = batch_space(self.single_observation_space, num_envs)

@@ -9,10 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 
-_WARNINGS = (
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-)  # sbatch --signal usually sends the first, and submitit asks for the second
+_WARNINGS = signal.SIGUSR1, signal.SIGUSR2  # sbatch --signal usually sends the first, and submitit asks for the second
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, *_WARNINGS)
 
 

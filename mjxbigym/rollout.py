@@ -68,13 +68,13 @@ class IdlePolicy(Policy):
     """Keeps standing as in the warm-up: the baseline that must never succeed."""
 
     def __init__(self, env: Env):
-        self._action = to_normalised(env, actions.standing_action(env.action_size))
+        self._action = normalize_on_host(env, actions.standing_action(env.action_size))
 
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         return np.tile(self._action, (len(slots), 1))
 
 
-def to_normalised(env: Env, physical: ArrayLike | Sequence[np.ndarray]) -> np.ndarray:
+def normalize_on_host(env: Env, physical: ArrayLike | Sequence[np.ndarray]) -> np.ndarray:
     """`env.normalize_action` on the host, where a new number of rows needs no compiling."""
     return actions.normalize(np.asarray(physical, np.float32), np.asarray(env.action_low), np.asarray(env.action_high))
 

@@ -4,7 +4,6 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -47,17 +46,25 @@ def score(
     check_count("frame_stack", frame_stack)
     task = task if isinstance(task, Task) else get_task(task)
     with tempfile.TemporaryDirectory() as scratch:
-        settings: dict[str, Any] = {"episodes": episodes, "seed_base": seed_base, "engine": engine, "wbc": wbc}
-        settings |= {
-            "runs": None,
-            "checkpoints": "last_five",
-            "max_contacts": None,
-            "platform": "auto",
-            "latency": False,
-        }
-        settings |= {"num_envs": 1, "devices": 1, "recorded_episodes": 1, "video": bool(out), "trace": bool(out)}
         config = EvaluateConfig(
-            PolicyConfig(method, ""), task=task.name, physics=physics, out=str(out or scratch), **settings
+            policy=PolicyConfig(method, ""),
+            runs=None,
+            task=task.name,
+            checkpoints="last_five",
+            episodes=episodes,
+            seed_base=seed_base,
+            num_envs=1,
+            engine=engine,
+            physics=physics,
+            wbc=wbc,
+            max_contacts=None,
+            platform="auto",
+            devices=1,
+            video=bool(out),
+            trace=bool(out),
+            latency=False,
+            recorded_episodes=1,
+            out=str(out or scratch),
         )
         env = make_env(config, task, wbc, physics)
         entry = make_entry(config, env, method, uuid.uuid4().hex)  # nothing says whether a callable has changed
@@ -76,10 +83,8 @@ class _Called(Policy):
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         (seen,) = observe_on_host(self._env, state, slots)
         stacked = self._stack.push(np.asarray(seen.rgb)[None], np.asarray(seen.state)[None], np.array([self._fresh]))
-        action, self._fresh = (
-            np.asarray(self._callback({key: rows[0] for key, rows in stacked.items()}), np.float32),
-            False,
-        )
+        action = np.asarray(self._callback({key: rows[0] for key, rows in stacked.items()}), np.float32)
+        self._fresh = False
         if action.shape != (self._env.action_size,):
             raise UserError(
                 f"The policy must return {self._env.action_size} values, not an array of shape {action.shape}."

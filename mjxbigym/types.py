@@ -40,9 +40,7 @@ class Horizon:
     """How far ahead an agent plans, acts and backs up its values. Replay and the actor follow it."""
 
     planned: int = 1  # T, the actions in a plan and in a sample
-    executed: int = (
-        1  # steps from one plan to the next, at most T; a new plan replaces the old unless there is an ensemble
-    )
+    executed: int = 1  # steps between plans, at most T; a new plan replaces the old unless there is an ensemble
     ensemble_gain: float | None = None  # overlapping plans are averaged, the i-th oldest weighing exp(-gain * i)
     backup: int = 1  # steps from a sample's observation to its next one
     discount: float = 1.0  # per step, of the next observation's value

@@ -106,11 +106,9 @@ def test_stacks_are_identical_in_acting_and_in_training(train_config):
         Observation(rng.integers(256, size=(1, 3, 84, 84, 3), dtype=np.uint8), jnp.array(rng.normal(size=(1, 5))))
         for _ in range(7)
     ]
-    carry, stored, stacks = (
-        actor.init(jnp.zeros(1, jnp.uint32)),
-        replay.begin(replay.init(), scaling.standardise(seen[0]), on),
-        [],
-    )
+    carry = actor.init(jnp.zeros(1, jnp.uint32))
+    stored = replay.begin(replay.init(), scaling.standardise(seen[0]), on)
+    stacks = []
     for step in range(6):
         carry, action = actor.act(None, carry, seen[step])
         stacks.append(carry.stack)

@@ -315,10 +315,8 @@ def hub(folder, asked, withheld):
             is_tree = path == f"/api/datasets/{download.REPOSITORY}/tree/{download.REVISION}/{folder.name}"
             if not is_tree and (name not in files or name in withheld):
                 return self.send_error(403)
-            body, first = (
-                json.dumps(listing).encode() if is_tree else files[name],
-                int(self.headers.get("Range", "bytes=0-")[6:-1]),
-            )
+            body = json.dumps(listing).encode() if is_tree else files[name]
+            first = int(self.headers.get("Range", "bytes=0-")[6:-1])
             self.send_response(206 if first else 200)
             headers = {
                 "ETag": hashlib.sha1(body).hexdigest(),

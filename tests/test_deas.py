@@ -59,10 +59,8 @@ def test_outputs_losses_and_gradients_match(golden, tiny):
 
     @jax.jit
     def evaluate_case():
-        x, target = (
-            agent.embedding.apply(state.params["embedding"], batch.observation),
-            agent.target(state.params, batch),
-        )
+        x = agent.embedding.apply(state.params["embedding"], batch.observation)
+        target = agent.target(state.params, batch)
         outputs = {"target_value": target, "target_dist": agent.histogram.blur(target)}
         for name, logits in {
             "v": agent.value.apply(state.params["value"], x),

@@ -45,10 +45,8 @@ class Scene:
         return self.data.body(body).xpos.copy()
 
     def put(self, body, position, orientation=UPRIGHT):
-        self.data.joint(body).qpos, self.data.joint(body).qvel = (
-            np.r_[position, orientation.as_quat(scalar_first=True)],
-            0,
-        )
+        self.data.joint(body).qpos = np.r_[position, orientation.as_quat(scalar_first=True)]
+        self.data.joint(body).qvel = 0
         mujoco.mj_forward(self.model, self.data)
         return self
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -19,8 +21,9 @@ from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.convolution import convolve
 from mjxbigym.agents.planner import Planner
 from mjxbigym.agents.products import precision, product
-from mjxbigym.benchmark import learning
 from mjxbigym.benchmark.baselines import SerialRobot
+from mjxbigym.benchmark.commands import peak_gigabytes
+from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import race
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.devices import Devices
@@ -79,7 +82,7 @@ def abstract_update(train_config, **changes):
 def test_the_papers_update_does_the_published_work_less_the_three_rewrites(train_config):
     """4,140 GFLOP less 361, and 56 more because our losses use products. It also has to reach a GPU's compiler."""
     update, *arguments = abstract_update(train_config, precision="bfloat16")
-    assert learning.count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 361 + 56, rel=0.005)
+    assert count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 361 + 56, rel=0.005)
     assert "bf16" in update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
 
 
@@ -139,6 +142,13 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
     assert run("train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590") == ""
     assert (events[0], events[-6:]) == ("compiled", ["ended"] * 6)
     assert any(Path(jax.config.jax_compilation_cache_dir).glob("*_store_and_update*"))
+
+
+def test_a_commands_peak_memory_is_its_own_and_not_the_benchmarks():
+    program = "import time; held = b'x' * {}; time.sleep(0.5)"
+    small, large = (peak_gigabytes(subprocess.Popen([sys.executable, "-c", program.format(n)])) for n in (0, 3 * 10**8))
+    assert small < 0.05
+    assert large - small == pytest.approx(0.3, abs=0.01)
 
 
 def test_a_long_silence_is_broken(monkeypatch, capsys):

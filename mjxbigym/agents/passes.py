@@ -11,7 +11,8 @@ from mjxbigym.types import Tree
 
 def sum_over_parts(of_part: Callable[[Any], Tree], rows: Any, most: int | None) -> Tree:
     """Of equal parts of `rows`, a pytree, with at `most` so many each. By default a CPU's fit its caches."""
-    samples, most = len(jax.tree.leaves(rows)[0]), most or (16 if jax.default_backend() == "cpu" else 128)
+    samples = len(jax.tree.leaves(rows)[0])
+    most = most or (16 if jax.default_backend() == "cpu" else 128)
     size = max(n for n in range(1, min(samples, most) + 1) if samples % n == 0)
     if size == samples:
         return of_part(rows)

@@ -31,11 +31,12 @@ class ResNet18(nn.Module):
         pixels = sum(
             rgb[:, i :: self.pool, j :: self.pool].astype(jnp.float32) for i, j in np.ndindex(self.pool, self.pool)
         )
-        x = _max_pool(
-            nn.relu(self._layer("conv1", (jnp.asarray(pixels) / (255 * self.pool**2) - _MEAN) / _STD, 64, 7, 2))
-        )
+        x = (jnp.asarray(pixels) / (255 * self.pool**2) - _MEAN) / _STD
+        x = _max_pool(nn.relu(self._layer("conv1", x, 64, 7, 2)))
         for stage, block in np.ndindex(self.stages, 2):
-            name, width, stride = f"layer{stage + 1}.{block}", 64 * 2**stage, 2 if stage and not block else 1
+            name = f"layer{stage + 1}.{block}"
+            width = 64 * 2**stage
+            stride = 2 if stage and not block else 1
             hidden = nn.relu(self._layer(f"{name}.conv1", x, width, 3, stride))
             skip = self._layer(f"{name}.downsample.0", x, width, 1, stride) if stride > 1 else x
             x = nn.relu(self._layer(f"{name}.conv2", hidden, width, 3, 1) + skip)

@@ -53,12 +53,12 @@ class SerialRobot:
     def load(self, state: EnvState) -> None:
         """Take up the first episode of `state`."""
         physics, controller = state.physics, state.controller
-        self.data.qpos, self.data.qvel, self.data.mocap_pos = physics.qpos[0], physics.qvel[0], physics.mocap_pos[0]
+        self.data.qpos = physics.qpos[0]
+        self.data.qvel = physics.qvel[0]
+        self.data.mocap_pos = physics.mocap_pos[0]
         self._history, self._output = np.array(controller.history[0]), np.array(controller.output[0])
-        self._command, self._fingers = (
-            np.r_[controller.velocity[0], controller.height[0]],
-            np.array(state.finger_targets[0]),
-        )
+        self._command = np.r_[controller.velocity[0], controller.height[0]]
+        self._fingers = np.array(state.finger_targets[0])
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, physical: np.ndarray) -> None:
@@ -115,7 +115,8 @@ class WarpCameras:
 
         warp.config.log_level, worlds = warp.LOG_WARNING, len(state.qpos)
         self._warp, self._library = warp, mujoco_warp
-        self._model, self._data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, nworld=worlds)
+        self._model = mujoco_warp.put_model(model)
+        self._data = mujoco_warp.make_data(model, nworld=worlds)
         self._data.qpos.assign(np.array(state.qpos))
         if model.nmocap:
             self._data.mocap_pos.assign(np.array(state.physics.mocap_pos))

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import psutil
+
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.errors import UserError
@@ -48,10 +50,9 @@ def growth(config: BenchConfig) -> Iterator[Row]:
             costs = []
             for size, command in commands.items():
                 began = time.perf_counter()
-                _, status, usage = os.wait4(launch(*command, f"out={name}{size}").pid, 0)
-                if status:
+                gigabytes = peak_gigabytes(job := launch(*command, f"out={name}{size}"))
+                if job.returncode:
                     _fail(folder)
-                gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
                 costs.append([Series(f"{size} {name}", [cost]) for cost in (time.perf_counter() - began, gigabytes)])
             for unit, small, large in zip(("s", "GB"), *costs, strict=True):
                 yield Row(f"ten times the {name}", unit, large, small, at_most=10, is_check=True)
@@ -63,6 +64,16 @@ def sharing(config: BenchConfig) -> Iterator[Row]:
     with _workshop(config) as (_, launch):
         finished = sum(job.wait() == 0 for job in [launch(*tiny, f"seed={seed}") for seed in (1, 2)])
     yield Row("two jobs started together", "jobs", Series("finished", [finished]), at_least=2, is_check=True)
+
+
+def peak_gigabytes(job: subprocess.Popen[bytes]) -> float:
+    """Watches `job` until it ends. The kernel's own figure for a child starts from the peak of its parent."""
+    process, peak = psutil.Process(job.pid), 0
+    while job.poll() is None:
+        time.sleep(0.02)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, process.memory_info().rss)
+    return peak / 1e9
 
 
 @contextlib.contextmanager

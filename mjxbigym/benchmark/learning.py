@@ -1,7 +1,6 @@
 """The rows on updates and scoring. Replay is blank and weights are random, which does not change the work."""
 
 import contextlib
-import math
 import resource
 import sys
 import time
@@ -13,8 +12,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from mjxbigym import actions
 from mjxbigym.agents.actor import Actor
@@ -23,6 +20,7 @@ from mjxbigym.agents.planner import Planner
 from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.benchmark.baselines import OpenGLCameras, SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
+from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.simulation import on_cpu
 from mjxbigym.benchmark.timing import Row, Series, Work, in_seconds, race
 from mjxbigym.devices import Devices
@@ -96,10 +94,8 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     for preset in dict.fromkeys(["quick", config.preset] if on_cpu() else [config.preset]):
         actor = _actor(env, agents(config.agents[0], preset))
         state = Learner(actor, Replay(1, 1, 1), Devices()).init(jax.random.key(0))
-        params, planner = (
-            actor.agent.policy_params(state),
-            Planner(actor.config, env.action_size, env.num_envs, env.devices),
-        )
+        params = actor.agent.policy_params(state)
+        planner = Planner(actor.config, env.action_size, env.num_envs, env.devices)
         policies = [LearnedPolicy(env, planner, params, actor.scaling) for _ in range(SCORED_CHECKPOINTS)]
         ours = {env.engine_name: partial(_score, env, policies, EVALUATION_SEEDS[: config.scored_episodes])}
         work = f"scoring {episodes} episodes of {task.time_limit} steps, {config.agents[0]} ({preset})"
@@ -118,32 +114,6 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
             yield Row(work, "episodes/s", race(ours, config.rounds, config.seconds)[0], note=f"No baseline: {reason}.")
         else:
             yield Row(work, "episodes/s", both[0], both[1], at_least=8)
-
-
-def count_flop(function: Callable[..., Any], *arguments: Any) -> float:
-    """Twice the multiply-adds of the products and convolutions that its results depend on."""
-    jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
-    return _flop(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
-
-
-def _flop(jaxpr: Jaxpr) -> float:
-    total = 0.0
-    for equation in jaxpr.eqns:
-        params, shapes = equation.params, [getattr(v.aval, "shape", ()) for v in (*equation.invars, *equation.outvars)]
-        inner = [_flop(branch) for branch in jaxprs_in_params(params)]
-        match equation.primitive.name:
-            case "dot_general":
-                total += (
-                    2 * math.prod(shapes[2]) * math.prod(shapes[0][axis] for axis in params["dimension_numbers"][0][0])
-                )
-            case "conv_general_dilated":
-                taps = math.prod(shapes[1]) / shapes[1][params["dimension_numbers"].rhs_spec[0]]
-                total += 2 * math.prod(shapes[2]) * taps / math.prod(params["lhs_dilation"])
-            case "cond":  # the same result, computed in another way for each platform
-                total += min(inner)
-            case _:
-                total += sum(inner) * params.get("length", 1)
-    return total
 
 
 def _actor(env: Env, agent: AgentConfig) -> Actor:

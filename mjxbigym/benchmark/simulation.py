@@ -72,7 +72,9 @@ class Clip:
         batch = Batch(robot.model, size, joblib.cpu_count())
 
         def play() -> float:
-            batch.qpos[:], batch.qvel[:], batch.mocap_pos[:] = physics.qpos, physics.qvel, physics.mocap_pos
+            batch.qpos[:] = physics.qpos
+            batch.qvel[:] = physics.qvel
+            batch.mocap_pos[:] = physics.mocap_pos
             for batch.ctrl[:] in controls:
                 batch.step(None, substeps(robot.model))
             return len(controls) * size
@@ -84,10 +86,8 @@ def stepping(config: BenchConfig) -> Iterator[Row]:
     """Per second of CPU time, so that using more cores than the serial loop earns nothing."""
     for task in config.tasks:
         clip, size = Clip.of(task, config.wbc), min(_COMPARED_AT, max(config.sizes))
-        works, row = (
-            {"native": clip.played_by(make(task, size, "native", config.wbc))},
-            partial(Row, task, "steps/CPU-s"),
-        )
+        works = {"native": clip.played_by(make(task, size, "native", config.wbc))}
+        row = partial(Row, task, "steps/CPU-s")
         try:
             works["one MjData, upstream's settings"] = clip.played_serially(SerialRobot(clip.env))
             works["bare mujoco.batch"] = clip.played_bare(size)

@@ -21,9 +21,13 @@ def main() -> None:
 
 
 def _agent(name: str, preset: str) -> "AgentConfig":
+    """Pretrained weights would not change the work, so none are downloaded."""
     from mjxbigym.training.config import TrainConfig
 
-    return to_dataclass(compose("train", [f"agent={name}", f"preset={preset}", "task=any"]), TrainConfig).agent
+    settings = compose("train", [f"agent={name}", f"preset={preset}", "task=any"])
+    if "weights" in settings.agent:
+        settings.agent.weights = "random"
+    return to_dataclass(settings, TrainConfig).agent
 
 
 def _bench(settings: DictConfig) -> None:

@@ -40,7 +40,8 @@ def run_command(
     @hydra.main(str(CONF), config_name, version_base="1.3")
     def job(_: DictConfig) -> None:
         """A launcher may take this to another process."""
-        overrides, swept = list(HydraConfig.get().overrides.task), HydraConfig.get().mode == RunMode.MULTIRUN
+        overrides = list(HydraConfig.get().overrides.task)
+        swept = HydraConfig.get().mode == RunMode.MULTIRUN
         try:
             with stoppable(), contextlib.nullcontext() if waits else never_silent():
                 if compiles:

@@ -18,7 +18,8 @@ def _serve(settings: DictConfig) -> None:
     from mjxbigym.serving.server import serving
 
     config = to_dataclass(settings, ServeConfig)
-    model, wanted = config.model(), [port for port in (config.port, config.health_port) if port is not None]
+    model = config.model()
+    wanted = [port for port in (config.port, config.health_port) if port is not None]
     try:
         with serving(model, config.protocol, config.host, wanted) as ports:
             print(

@@ -49,7 +49,9 @@ def replay_demos(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]
     """On the engine of `env`. A replay may take one hold longer than the longest demonstration."""
     task = replace(env.task, time_limit=min(env.task.time_limit, max(map(len, demos)) + HOLD_STEPS))
     env = Env(task, env.num_envs, env.engine_name, env.wbc, env.physics, env.max_contacts)
-    starts, playback, results = dict(enumerate(first_states(env, demos, snapshots))), _Playback(demos), []
+    starts = dict(enumerate(first_states(env, demos, snapshots)))
+    playback = _Playback(demos)
+    results = []
     for _, _, episode in play_all(env, ((playback, number) for number in starts), (), starts):
         demo = demos[episode.seed]
         steps = min(len(episode.qpos), len(demo.qpos))

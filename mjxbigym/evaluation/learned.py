@@ -6,7 +6,7 @@ import numpy as np
 
 from mjxbigym.agents.planner import Planner
 from mjxbigym.env import Env
-from mjxbigym.rollout import Policy, to_normalised
+from mjxbigym.rollout import Policy, normalize_on_host
 from mjxbigym.state import EnvState
 from mjxbigym.types import Params, Scaling
 
@@ -22,4 +22,4 @@ class LearnedPolicy(Policy):
 
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         physical = self._planner.act(*self._weights, slots, partial(self._env.observe_slots, state))
-        return np.clip(to_normalised(self._env, physical), -1, 1)
+        return np.clip(normalize_on_host(self._env, physical), -1, 1)

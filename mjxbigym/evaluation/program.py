@@ -18,7 +18,7 @@ from mjxbigym.programs.interface import CALLS, Interface
 from mjxbigym.programs.process import ProgramError, ProgramProcess
 from mjxbigym.programs.worker import FORBIDDEN
 from mjxbigym.provenance import digest
-from mjxbigym.rollout import Account, Policy, to_normalised
+from mjxbigym.rollout import Account, Policy, normalize_on_host
 from mjxbigym.state import EnvState
 
 _DATA = (".py", ".csv", ".json", ".npy", ".npz", ".toml", ".txt", ".yaml")  # beside a program, they count as part of it
@@ -78,7 +78,9 @@ class ProgramPolicy(Policy):
         self._episodes[slot] = Interface(self._env, self._config.interface), Account(seconds=0.0)
 
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
-        return to_normalised(self._env, list(self._threads.map(lambda slot: self._step(state, slot), slots.tolist())))
+        return normalize_on_host(
+            self._env, list(self._threads.map(lambda slot: self._step(state, slot), slots.tolist()))
+        )
 
     def account(self, slot: int) -> Account:
         return self._episodes[slot][1]

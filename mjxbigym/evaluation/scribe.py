@@ -37,9 +37,8 @@ class Scribe:
         if policy.metadata is None:
             return entrant
         key, label = entrant.entry.key, str(checkpoint)
-        earlier = next(entry for entry in self._ledger.entries() if entry.key == key).servers.get(
-            label, policy.metadata
-        )
+        on_record = next(entry for entry in self._ledger.entries() if entry.key == key)
+        earlier = on_record.servers.get(label, policy.metadata)
         changed = any(earlier.get(name) != policy.metadata.get(name) for name in _WHICH_MODEL)
         if changed and any((row.entry_key, row.checkpoint) == (key, checkpoint) for row in self._ledger.results()):
             raise UserError(

@@ -71,10 +71,8 @@ class DevelopmentEnv:
         self._pay(1)
         low, high = np.asarray(self._env.action_low), np.asarray(self._env.action_high)
         self._state = self._env.drive(self._state, actions.normalize(physical[None], low, high))
-        obs, outcome = (
-            self._interface.look(self._state, 0),
-            Outcome(int(self._state.outcome[0])) if self._state.done[0] else None,
-        )
+        obs = self._interface.look(self._state, 0)
+        outcome = Outcome(int(self._state.outcome[0])) if self._state.done[0] else None
         return obs, None if outcome is None else Trial(outcome == Outcome.SUCCESS, obs["t"], outcome.name.lower())
 
     def run(self, policy: Any, seed: int) -> Trial:

@@ -105,7 +105,8 @@ def _estimate(estimate: Estimate) -> str:
 
 
 def _budget(entries: Sequence[Entry]) -> str:
-    interactions, updates = max(entry.interactions for entry in entries), max(entry.updates for entry in entries)
+    interactions = max(entry.interactions for entry in entries)
+    updates = max(entry.updates for entry in entries)
     if entries[0].budget_unit == "updates":
         return f"{updates:,} updates" + (f" + {interactions:,} interactions" if interactions else "")
     return f"{interactions:,} interactions" if entries[0].budget_unit else "none"

@@ -99,10 +99,8 @@ class Connection(abc.ABC):
 
     def _extras(self, query: Query) -> dict[str, object]:
         """A server that remembers episodes, as ours does, asks for these in its greeting. No other is sent them."""
-        offered, wanted = (
-            {"episode_id": query.episode_id, "episode_step": query.step, "seed": query.seed},
-            self.metadata.get("wants"),
-        )
+        offered = {"episode_id": query.episode_id, "episode_step": query.step, "seed": query.seed}
+        wanted = self.metadata.get("wants")
         return {key: value for key, value in offered.items() if isinstance(wanted, list) and key in wanted}
 
     def _exchange(self, message: object) -> dict[Any, Any]:

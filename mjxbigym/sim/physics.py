@@ -25,7 +25,8 @@ class Physics(struct.PyTreeNode):
     def unplaced(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array) -> Self:
         """A state whose body poses are still to be filled in by `Engine.place`."""
         bodies = (len(qpos), model.nbody, 3)
-        poses, touching = (jnp.zeros(bodies), jnp.zeros((*bodies, 3))), jnp.zeros((len(qpos), model.nsensor), bool)
+        poses = (jnp.zeros(bodies), jnp.zeros((*bodies, 3)))
+        touching = jnp.zeros((len(qpos), model.nsensor), bool)
         return cls(qpos, qvel, jnp.zeros_like(qvel), mocap_pos, *poses, touching)
 
 

@@ -108,14 +108,13 @@ class _Pupil:
 
     def __init__(self, histories: np.ndarray, optimizer: optax.GradientTransformation, rng: np.random.Generator):
         newest = histories[:, -FRAME_SIZE:]
-        self._mean, self._std = np.tile(newest.mean(0), HISTORY), np.tile(np.maximum(newest.std(0), 0.05), HISTORY)
+        self._mean = np.tile(newest.mean(0), HISTORY)
+        self._std = np.tile(np.maximum(newest.std(0), 0.05), HISTORY)
         self._weights = Network(_random_layers(ESTIMATOR_WIDTHS, rng), _random_layers(ACTOR_WIDTHS, rng))
         self._optimizer_state = optimizer.init(self._weights)
         self._update = jax.jit(partial(_update, optimizer))
-        self._inputs, self._labels = (
-            np.empty((0, ESTIMATOR_WIDTHS[0]), np.float32),
-            np.empty((0, ACTOR_WIDTHS[-1]), np.float32),
-        )
+        self._inputs = np.empty((0, ESTIMATOR_WIDTHS[0]), np.float32)
+        self._labels = np.empty((0, ACTOR_WIDTHS[-1]), np.float32)
 
     def study(self, histories: np.ndarray, teacher: Network, rng: np.random.Generator) -> float:
         """Add these histories to the lessons and train. Returns the mean squared error of the last updates."""

@@ -16,7 +16,8 @@ from mjxbigym.types import Scaling
 
 
 def fit_scaling(env: Env, demos: Sequence[Episode]) -> Scaling:
-    qpos, qvel = np.concatenate([demo.qpos for demo in demos]), np.concatenate([demo.qvel for demo in demos])
+    qpos = np.concatenate([demo.qpos for demo in demos])
+    qvel = np.concatenate([demo.qvel for demo in demos])
     return Scaling.fit(env.proprioception(jnp.asarray(qpos), jnp.asarray(qvel)), env.action_low, env.action_high)
 
 

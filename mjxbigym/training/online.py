@@ -87,7 +87,9 @@ class OnlineLoop:
         self._starts = self._starts_after(int(progress.started))
 
     def _episodes(self, mask: np.ndarray) -> list[Episode]:
-        recording, env, seeds = self.state.recording, self.state.env, np.array(self.state.actor.seed).tolist()
+        recording = self.state.recording
+        env = self.state.env
+        seeds = np.array(self.state.actor.seed).tolist()
         return [recording.episode(env, slot, seeds[slot]) for slot in np.flatnonzero(mask).tolist()]
 
     def _starts_after(self, started: int) -> Iterator[tuple[int, EnvState]]:

@@ -56,7 +56,8 @@ class ACT(Imitator):
         )
 
     def init_head(self, maps: jax.Array, state: jax.Array, key: jax.Array) -> Params:
-        (policy_key, style_key), z = jax.random.split(key), jnp.zeros((len(state), self.config.latent_size))
+        policy_key, style_key = jax.random.split(key)
+        z = jnp.zeros((len(state), self.config.latent_size))
         chunk, policy = self.policy.init_with_output(policy_key, maps, state, z)
         return {"policy": policy, "style": self.style.init(style_key, state, chunk, jnp.ones(chunk.shape[:2], bool))}
 
@@ -75,8 +76,6 @@ class ACT(Imitator):
         return {"resnet": state.params["resnet"], "frozen": state.frozen, "policy": state.params["head"]["policy"]}
 
     def plan(self, params: Params, observation: Observation, keys: jax.Array) -> jax.Array:
-        maps, z = (
-            self.see(params["resnet"], params["frozen"], observation.rgb),
-            jnp.zeros((len(keys), self.config.latent_size)),
-        )
+        maps = self.see(params["resnet"], params["frozen"], observation.rgb)
+        z = jnp.zeros((len(keys), self.config.latent_size))
         return jnp.clip(self.policy.apply(params["policy"], maps, observation.state, z), -1, 1)

@@ -25,10 +25,8 @@ class StyleEncoder(nn.Module):
         """The mean and the log variance of z, each [B, latent]. Actions past the episode's end are not `valid`."""
         summary = jnp.broadcast_to(self.param("summary", _LEARNT, (self.width,)), (len(state), 1, self.width))
         x = jnp.concatenate([summary, Dense(self.width)(state)[:, None], Dense(self.width)(chunk)], axis=1)
-        positions, visible = (
-            sine_code(np.arange(x.shape[1]), self.width),
-            jnp.pad(valid, ((0, 0), (2, 0)), constant_values=True),
-        )
+        positions = sine_code(np.arange(x.shape[1]), self.width)
+        visible = jnp.pad(valid, ((0, 0), (2, 0)), constant_values=True)
         for _ in range(self.layers):
             x = self.make_layer()((x, positions), visible=visible)
         return jnp.split(Dense(2 * self.latent_size)(x[:, 0]), 2, axis=1)
@@ -66,9 +64,8 @@ class Policy(nn.Module):
         (batch, cameras, frames, side, *_), size = maps.shape, -(-maps.shape[3] // self.patch)
         padded = jnp.pad(maps, [(0, 0)] * 3 + [(0, size * self.patch - side)] * 2 + [(0, 0)])
         patches = padded.reshape(batch, cameras, frames, size, self.patch, size, -1).transpose(0, 1, 3, 5, 2, 4, 6)
-        x = Dense(self.width)(patches.reshape(batch, cameras, size, size, frames, -1)).reshape(
-            batch, cameras, size, size, -1
-        )
+        by_frame = Dense(self.width)(patches.reshape(batch, cameras, size, size, frames, -1))
+        x = by_frame.reshape(batch, cameras, size, size, -1)
         for _ in range(2 if frames > 1 else 0):
             x = jax.nn.mish(Dense(self.width)(x))
         return x

@@ -77,10 +77,8 @@ class DiffusionPolicy(Imitator):
         features = self.features.apply(head["features"], maps, batch.observation.state)
         features, clean = (rows.repeat(self.config.noise_draws, axis=0) for rows in (features, batch.action))
         step_key, noise_key = jax.random.split(key)
-        steps, noise = (
-            jax.random.randint(step_key, (len(clean),), 0, self.config.noise_steps),
-            jax.random.normal(noise_key, clean.shape),
-        )
+        steps = jax.random.randint(step_key, (len(clean),), 0, self.config.noise_steps)
+        noise = jax.random.normal(noise_key, clean.shape)
         predicted = self.unet.apply(head["unet"], self.schedule.add_noise(clean, noise, steps), steps, features)
         loss = jnp.mean(jnp.square(predicted - noise))
         return loss, {"noise_loss": loss}
@@ -89,9 +87,8 @@ class DiffusionPolicy(Imitator):
         """The average warms up as in the original, so that it forgets the first weights."""
         (learning, metrics), updates = super().update(state.learning, batch, key), state.updates + 1
         rate = jnp.maximum(updates**-0.75, 1 - self.config.average_decay)
-        return DiffusionState(
-            learning, optax.incremental_update(learning.params, state.average, rate), updates
-        ), metrics
+        average = optax.incremental_update(learning.params, state.average, rate)
+        return DiffusionState(learning, average, updates), metrics
 
     def policy_params(self, state: DiffusionState) -> Params:
         return state.average | {"frozen": state.learning.frozen}

@@ -20,9 +20,8 @@ class Features(nn.Module):
     def __call__(self, maps: jax.Array, state: jax.Array) -> jax.Array:
         """A spatial softmax of `maps` [B, camera, F, h, w, C] gives each keypoint's expected place."""
         scores = Dense(self.keypoints)(maps).reshape(*maps.shape[:3], -1, self.keypoints)
-        places = np.stack(np.meshgrid(*[np.linspace(-1, 1, maps.shape[3], dtype=np.float32)] * 2), axis=-1).reshape(
-            -1, 2
-        )
+        side = np.linspace(-1, 1, maps.shape[3], dtype=np.float32)
+        places = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
         expected = (jax.nn.softmax(scores, axis=-2)[..., None] * places[:, None]).sum(-3)
         return jnp.concatenate([expected.reshape(len(maps), -1), Dense(self.state_width)(state)], axis=1)
 

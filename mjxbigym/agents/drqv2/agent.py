@@ -125,9 +125,8 @@ class DrQV2:
     ) -> tuple[jax.Array, Metrics]:
         action = self.actor.apply(params, features, batch.observation.state)
         q = self.expected(self.critic.apply(critic, features, batch.observation.state, self.smooth(action, noise)))
-        cloning = jnp.sum(batch.demo * jnp.square(action - batch.action[:, 0]).sum(1)) / jnp.maximum(
-            batch.demo.sum(), 1
-        )
+        errors = jnp.square(action - batch.action[:, 0]).sum(1)
+        cloning = jnp.sum(batch.demo * errors) / jnp.maximum(batch.demo.sum(), 1)
         loss = self.config.cloning_weight * cloning - q.min(1).mean()
         return loss, {"actor_loss": loss, "cloning_loss": cloning}
 

@@ -54,12 +54,9 @@ class Converter:
             mocap_pos=mocap_pos.astype(np.float32),
             action=self._actions(recorded),
         )
-        ours = np.concatenate([self._proprioception(qpos[rows], qvel[rows]) for rows in _blocks(len(qpos))])[
-            : len(qpos)
-        ]
-        return episode, Agreement(
-            abs(ours - state).max(1) <= _STATE_TOLERANCE, met[-HOLD_STEPS:, 0][: HOLD_STEPS * (reward > 0)]
-        )
+        ours = np.concatenate([self._proprioception(qpos[rows], qvel[rows]) for rows in _blocks(len(qpos))])
+        same_state = abs(ours[: len(qpos)] - state).max(1) <= _STATE_TOLERANCE
+        return episode, Agreement(same_state, met[-HOLD_STEPS:, 0] if reward > 0 else np.zeros(0, bool))
 
     def _check(self, recorded: Recorded) -> None:
         env, columns = self._env, recorded.states | recorded.steps
@@ -88,10 +85,8 @@ class Converter:
 
     def _actions(self, recorded: Recorded) -> np.ndarray:
         """In our ranges."""
-        action, ours = (
-            recorded.steps["action"].astype(np.float32),
-            np.array([self._env.action_low, self._env.action_high]),
-        )
+        action = recorded.steps["action"].astype(np.float32)
+        ours = np.array([self._env.action_low, self._env.action_high])
         if self._ranges.shape != ours.shape:
             raise UserError(
                 f"{recorded.name}: action_stats must have {ours.shape[1]} values. Use the data of this task."

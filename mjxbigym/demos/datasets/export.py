@@ -80,7 +80,8 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
     file_number, first, writer = 0, 0, None
     with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
         for number, episode in enumerate(episodes):
-            columns, (pictures, counts) = _columns(env, episode, number, first), _pictures(env, episode, size)
+            columns = _columns(env, episode, number, first)
+            pictures, counts = _pictures(env, episode, size)
             table = pa.table(pictures | {name: _as_arrow(column) for name, column in columns.items()})
             place = dict(zip(("chunk_index", "file_index"), divmod(file_number, _FILES_PER_CHUNK), strict=True))
             (path := folder / _DATA_PATH.format(**place)).parent.mkdir(parents=True, exist_ok=True)

@@ -16,12 +16,10 @@ from mjxbigym.errors import UserError
 from mjxbigym.files import UNREADABLE_ARCHIVE
 from mjxbigym.protocol import CONTROL_HZ
 
-METADATA, INFO, ALIGNMENT, STARTS = (
-    "metadata.json",
-    "meta/info.json",
-    "meta/alignment.json",
-    "meta/episode_init_states.json",
-)
+METADATA = "metadata.json"
+INFO = "meta/info.json"
+ALIGNMENT = "meta/alignment.json"
+STARTS = "meta/episode_init_states.json"
 STATE = "observation.state"
 OF_STATES, OF_STEPS = (STATE, "full_qpos", "full_qvel"), ("action", "reward", "discount")
 ALIGNMENT_VERSION = 2
@@ -52,9 +50,7 @@ class Dataset:
         with self._reading(METADATA):
             theirs, ranges = self.metadata["task"]["task_name"], self.metadata["action_stats"]
             self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
-            self.source = str(
-                self.metadata.get("mjxbigym", {}).get("source", "human")
-            )  # our exports say what they hold
+            self.source = str(self.metadata.get("mjxbigym", {}).get("source", "human"))  # our exports have one
         if theirs != task:
             raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or demos.path.")
         self._is_lerobot = any((self.folder / part).is_dir() for part in ("meta", "data"))
@@ -82,7 +78,9 @@ class Dataset:
         info, alignment = self._json(INFO), self._json(ALIGNMENT)
         with self._reading(INFO):
             videos = [name for name, feature in info["features"].items() if feature["dtype"] == "video"]
-            self._frames, version, fps = int(info["total_frames"]), str(info["codebase_version"]), info["fps"]
+            self._frames = int(info["total_frames"])
+            version = str(info["codebase_version"])
+            fps = info["fps"]
         faults = {
             f"{''.join(videos[:1])} is a video, as in no BiGym 2.0 dataset": bool(videos),
             f"codebase_version is {version}, not v3": not version.startswith("v3"),

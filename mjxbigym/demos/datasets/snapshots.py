@@ -41,7 +41,8 @@ def from_snapshot(env: Env, episode: Episode, snapshot: Arrays) -> EnvState | No
         return None
     cleared = ControllerState.cleared(1)
     try:
-        qpos, qvel = snapshot["init_qpos"].reshape(1, env.model.nq), snapshot["init_qvel"].reshape(1, env.model.nv)
+        qpos = snapshot["init_qpos"].reshape(1, env.model.nq)
+        qvel = snapshot["init_qvel"].reshape(1, env.model.nv)
         warm_start = snapshot.get("init_qacc_warmstart", 0 * qvel).reshape(qvel.shape)
         memory = {name: snapshot[key].reshape(getattr(cleared, name).shape) for name, key in _CONTROLLER.items()}
     except ValueError as error:

@@ -10,7 +10,7 @@ from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.env import Env
 from mjxbigym.errors import UserError
-from mjxbigym.rollout import Policy, to_normalised
+from mjxbigym.rollout import Policy, normalize_on_host
 from mjxbigym.state import EnvState
 from mjxbigym.tasks.task import Task
 
@@ -62,4 +62,4 @@ class ScriptedPolicy(Policy):
             operator.look(qpos[slot], xpos[slot], xmat[slot])
             next(script, None)  # when a script has ended, its last wishes stand
             operator.move_controls()
-        return np.clip(to_normalised(self._env, [self._playing[slot][0].action for slot in slots.tolist()]), -1, 1)
+        return np.clip(normalize_on_host(self._env, [self._playing[slot][0].action for slot in slots.tolist()]), -1, 1)

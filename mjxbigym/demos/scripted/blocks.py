@@ -17,6 +17,7 @@ from mjxbigym.demos.scripted.handling import (
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, march, pointing
+from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _GAP, _EDGE, _DIP = 0.085, 0.05, 0.8
 _ROUND_THE_TABLES = [(0.08, 0.55), (0.35, 0.98), (1.75, 0.98), (2.03, 0.55)]
@@ -43,7 +44,7 @@ def _take(operator: Operator, side: str, cube: str) -> Script:
     square = (heading_of(axes[:, 0]) + np.pi / 4) % (np.pi / 2) - np.pi / 4
     orientation = pointing(square, _DIP)
     yield from grasp(operator, side, centre + 0.004 * UP - 0.014 * orientation[:, 0], orientation, _GAP)
-    operator.height = 0.74
+    operator.height = STANDING_HEIGHT
     yield from shift_hand(operator, side, 0.1 * UP)
     yield from _tuck(operator, side)
 
@@ -54,7 +55,7 @@ def _put(operator: Operator, side: str, cube: str, place: np.ndarray) -> Script:
     yield from position_held(operator, side, cube, place + 0.025 * UP, turn_onto(operator.body(cube)[1][:, 2], UP))
     yield from move_held(operator, side, cube, place, turn_onto(operator.body(cube)[1][:, 2], UP), speed=0.08)
     yield from release(operator, side, _GAP)
-    operator.height = 0.74
+    operator.height = STANDING_HEIGHT
     yield from _tuck(operator, side)
 
 

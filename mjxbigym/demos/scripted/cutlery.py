@@ -18,6 +18,7 @@ from mjxbigym.demos.scripted.handling import (
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, wait
+from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _HEADS = {"knife": (-0.003, 0.085, 0), "fork": (0, 0.082, 0.014), "spoon": (0, 0.075, 0.0045)}  # where each is pinched
 
@@ -37,7 +38,7 @@ def load_cutlery(operator: Operator) -> Script:
         yield from position_held(operator, "left", item, mouth + 0.13 * UP, turn_onto(operator.body(item)[1][:, 1], UP))
         yield from shift_hand(operator, "left", -0.06 * UP, speed=0.15)
         yield from release(operator, "left", 0.05)
-        operator.height, operator.pitch = 0.74, 0
+        operator.height, operator.pitch = STANDING_HEIGHT, 0
         yield from together(carry_hand(operator, "left", (0.24, 0.2, 0.3)), wait(1.1))
 
 

@@ -18,6 +18,7 @@ from mjxbigym.demos.scripted.handling import (
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, walk_to
+from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _GRIP = (0.089, 0, 0.052)  # where the pinch point goes; the finger tips then stop just short of the wall
 _GAP = 0.045
@@ -37,7 +38,7 @@ def load_cups(operator: Operator) -> Script:
         operator.height = 0.68
         yield from move_held(operator, "left", mug, seat + 0.02 * UP, _tipping(operator, "left", 0.4))
         yield from release(operator, "left", _GAP)
-        operator.height = 0.74
+        operator.height = STANDING_HEIGHT
         yield from shift_hand(operator, "left", 0.1 * UP)
         yield from carry_hand(operator, "left", (0.24, 0.2, 0.24))
 

@@ -17,6 +17,7 @@ from mjxbigym.demos.scripted.handling import (
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, track, until, wait, walk_to
+from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _DOOR = "cabinet/door"
 _HINGE = np.array([0.632, -0.29, 0])
@@ -39,7 +40,7 @@ def saucepan_to_hob(operator: Operator) -> Script:
     yield from together(shift_hand(operator, "right", (-0.03, 0, 0.17), speed=0.16), wait(1.1))
     carry(operator, "right")
     yield from walk_to(operator, (0.1, operator.stance()[1] + 0.05), speed=0.35)
-    operator.height = 0.74
+    operator.height = STANDING_HEIGHT
     yield from wait(0.3)
     yield from shift_hand(operator, "right", (0.04, -0.06, 0.94 - operator.body("saucepan")[0][2]))
     carry(operator, "right")
@@ -75,7 +76,7 @@ def _open_door(operator: Operator) -> Script:
         walk_to(operator, (-0.25, 0.2), speed=0.35),
     )
     yield from release(operator, "right", 0.06, retreat=0.04)
-    operator.height = 0.74
+    operator.height = STANDING_HEIGHT
     yield from together(walk_to(operator, (-0.18, 0.4)), carry_hand(operator, "right", (0.22, -0.17, 0.2)))
     yield from walk_to(operator, (0.25, 0.36))
 

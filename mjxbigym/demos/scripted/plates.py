@@ -20,6 +20,7 @@ from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, pointing, together, wait
 from mjxbigym.sim.props.dishwasher import TINES
 from mjxbigym.sim.props.tabletop import DRAINER_SLOTS
+from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _PINCH_RADIUS, _GAP = 0.092, 0.036  # the finger tips then pass between the plate and its neighbour
 
@@ -61,7 +62,7 @@ def load_plates(operator: Operator) -> Script:
         )
         yield from move_held(operator, "left", plate, seat, speed=0.12)
         yield from release(operator, "left", 0.04)
-        operator.height, operator.pitch = 0.74, 0
+        operator.height, operator.pitch = STANDING_HEIGHT, 0
         yield from shift_hand(operator, "left", 0.2 * UP)
         yield from together(carry_hand(operator, "left", (0.24, 0.22, 0.3)), wait(1))
 

@@ -19,7 +19,7 @@ from mjxbigym.evaluation.remote.servers import Servers
 from mjxbigym.protocol import CAMERAS
 from mjxbigym.reports.records import Checkpoint
 from mjxbigym.reports.scores import group
-from mjxbigym.rollout import Account, Call, Policy, to_normalised
+from mjxbigym.rollout import Account, Call, Policy, normalize_on_host
 from mjxbigym.serving.client import Reply, ServerError
 from mjxbigym.serving.codec import WireError
 from mjxbigym.serving.mapping import Query
@@ -113,7 +113,7 @@ class RemotePolicy(Policy):
             rows = self._mapping.chunk(reply.actions, state, self._env.action_size)
         except WireError as error:
             raise ServerError("episode_error", f"A reply cannot be used: {error}.") from error
-        return reply, to_normalised(self._env, rows) if self._mapping.action_units == "physical" else rows
+        return reply, normalize_on_host(self._env, rows) if self._mapping.action_units == "physical" else rows
 
     def _try_out(self) -> None:
         """Before any episode: that each server is for this task, and answers a blank observation as it should."""

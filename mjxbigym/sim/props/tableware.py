@@ -8,7 +8,7 @@ from mjxbigym.sim.shapes import about, add_box, add_geom, add_ring, add_slab, dr
 CHINA, STEEL = loose_surface(impedance=(0.95, 0.99)), loose_surface(impedance=(0.98, 0.99))
 _SILVER = (0.55, 0.56, 0.58)
 
-PLATE_RADIUS, MUG_HEIGHT = 0.114, 0.1047
+MUG_HEIGHT = 0.1047
 
 
 def plate() -> mujoco.MjSpec:
