@@ -50,6 +50,15 @@ presets:
     tasks:
       reach_target_multi_modal:  # the sphere must be located to within 5 cm
         budget:
-          updates: 10000
+          updates: 25000
         demos:
           count: 200
+        agent:
+          learning_rate: 3.0e-4
+      move_plate:
+        budget:
+          updates: 40000
+        demos:
+          count: 100
+        agent:
+          learning_rate: 3.0e-4

@@ -31,24 +31,24 @@ samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradien
 presets:
   quick:
     budget:
-      updates: 4000
+      updates: 5000
     agent:
       frame_stack: 1
       batch_size: 16
       shift_pad: 2
-      state_mask_chance: 0.5
       resnet_stages: 0  # only its first convolution
       image_pool: 2
       keypoints: 16
       state_width: 32
       widths: [64]
       step_width: 32
-      noise_draws: 8
-      learning_rate: 1.0e-3
+      sampling_steps: 50  # a small U-Net leaves too much noise after 10
+      noise_draws: 4
+      learning_rate: 2.0e-3
       resnet_learning_rate: 3.0e-4
     tasks:
       reach_target_multi_modal:  # the sphere must be located to within 5 cm
         budget:
-          updates: 15000
+          updates: 35000
         demos:
           count: 200
