@@ -69,6 +69,7 @@ class Renderer:
         half_heights = np.tan(np.radians(model.cam_fovy[cameras]) / 2)
         mounts = model.cam_pos[cameras], rotation_matrix(model.cam_quat[cameras]), half_heights
         self._mounts = Camera(*(jnp.asarray(value, jnp.float32) for value in mounts))
+        self._draw_one = jax.jit(self._draw, static_argnames=("height", "width"))  # traced once for all batch sizes
 
     def robot_cameras(self, physics: Physics) -> Camera:
         """[N, camera]."""
@@ -95,7 +96,7 @@ class Renderer:
             n, camera = job
             return jax.lax.cond(
                 jnp.broadcast_to(wanted, worlds)[n],
-                lambda: self._draw(physics.xpos[n], physics.xmat[n], colours[n], camera, height, width),
+                lambda: self._draw_one(physics.xpos[n], physics.xmat[n], colours[n], camera, height, width),
                 lambda: jnp.zeros((height, width), jnp.int32),
             )
 
@@ -149,6 +150,7 @@ class Renderer:
 
 def _for_each(draw: Callable[[Any], jax.Array], jobs: Any) -> jax.Array:
     """A CPU is fastest on one job at a time, which stays in its cache and may be skipped; an accelerator on all."""
+    draw = jax.jit(draw)  # so that both ways share one trace
     return jax.lax.platform_dependent(jobs, cpu=lambda jobs: jax.lax.map(draw, jobs), default=jax.vmap(draw))
 
 
