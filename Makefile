@@ -62,13 +62,13 @@ engine-gap: $(INSTALLED)
 	$(BIN)/python docs/measure_engine_gap.py
 
 # The commands of docs/results.md.
-QUICK := $(BIN)/python train.py -m preset=quick out=results/runs
+QUICK := $(BIN)/python train.py -m preset=quick
 results: $(INSTALLED)
-	$(QUICK) agent=cqn_as,drqv2,deas task=drawer_top_close seed=1,2,3
-	$(QUICK) agent=cqn_as task=dishwasher_close
-	$(QUICK) agent=deas task=reach_target_multi_modal blank_cameras=false,true
-	$(BIN)/python evaluate.py runs=results/runs episodes=20 out=results/scores
-	$(BIN)/python docs/draw_curves.py results docs/curves.png
+	$(QUICK) out=results/rl/runs agent=cqn_as,drqv2,deas task=drawer_top_close seed=1,2,3
+	$(QUICK) out=results/rl/runs agent=cqn_as task=dishwasher_close
+	$(QUICK) out=results/rl/runs agent=deas task=reach_target_multi_modal blank_cameras=false,true
+	$(BIN)/python evaluate.py runs=results/rl/runs episodes=20 out=results/rl/scores
+	$(BIN)/python docs/draw_curves.py results/rl docs/curves.png
 	$(QUICK) out=results/imitation/runs agent=act,diffusion task=drawer_top_close,reach_target_multi_modal
 	$(QUICK) out=results/imitation/runs agent=act task=move_plate
 	$(BIN)/python evaluate.py runs=results/imitation/runs episodes=20 out=results/imitation/scores
