@@ -100,7 +100,7 @@ def _controller() -> tuple[Verdict, str]:
 
 def _demos() -> tuple[Verdict, str]:
     tasks = {path.parents[1].name for path in cache_folder().glob("demos/*/*/1.npz")}
-    return "ok", f"Cached for {len(tasks)} tasks. Others are made on first use, or by: mjxbigym demos"
+    return "ok", f"Cached for {len(tasks)} of the tasks. Others are made on first use, or by: mjxbigym demos"
 
 
 def _writable(folder: Path) -> tuple[Verdict, str]:

@@ -128,7 +128,7 @@ class Dataset:
             raise UserError(f"{self.folder} holds no episodes. Copy it again, whole.")
         if len(episodes) < (count or 0):
             raise UserError(
-                f"{self.folder} has {len(episodes)} episodes, not {count}. Set demos.count={len(episodes)}."
+                f"{self.folder} has only {len(episodes)} of {count} episodes. Set demos.count={len(episodes)}."
             )
         return episodes[:count]
 
