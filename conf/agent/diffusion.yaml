@@ -52,3 +52,8 @@ presets:
           updates: 35000
         demos:
           count: 200
+        agent:
+          sequence_length: 32  # the choice of a hand then shows in the first chunk
+          shift_pad: 1
+          state_mask_chance: 0.5
+          noise_draws: 3
