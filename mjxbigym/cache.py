@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 _MOST_COMPILED = 4 * 2**30  # bytes
 
@@ -18,7 +19,21 @@ def keep_compiled_code() -> None:
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        _drop_unfinished(folder := cache_folder() / "compiled")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
         # Only with a limit does JAX lock the folder, which jobs that start together need.
         jax.config.update("jax_compilation_cache_max_size", _MOST_COMPILED)
+
+
+def _drop_unfinished(folder: Path) -> None:
+    """JAX stamps an entry after writing it. One that a full disk or a kill left unstamped fails every later write."""
+
+    def unstamped() -> set[str]:
+        names = {path.name for path in folder.glob("*")}
+        return {name for name in names if name.endswith("-cache") and f"{name[:-5]}atime" not in names}
+
+    if unstamped() and os.access(folder, os.W_OK):
+        with FileLock(folder / ".lockfile"):  # JAX's own, which a job holds while it writes
+            for name in unstamped():
+                (folder / name).unlink()
