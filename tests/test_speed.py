@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from commands import EASY, OWN_AGENTS, SMALL, only_run, rows_of
+from commands import EASY, OWN_AGENTS, SMALL, only_run, rows_of, shell
 from jax._src import compiler
 from numpy.testing import assert_allclose
 
@@ -144,6 +144,24 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
     assert any(Path(jax.config.jax_compilation_cache_dir).glob("*_store_and_update*"))
 
 
+def test_a_cache_entry_that_was_cut_short_is_made_again(tmp_path):
+    program = (
+        "import jax; from mjxbigym.cache import keep_compiled_code; keep_compiled_code();"
+        "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); jax.jit(jax.lax.sin)(1.0)"
+    )
+
+    def start():
+        finished = shell("-W", "error::UserWarning", "-c", program, cwd=tmp_path, MJXBIGYM_CACHE=str(tmp_path))
+        assert finished.returncode == 0, finished.stderr
+
+    start()
+    (entry,), (stamp,) = tmp_path.glob("compiled/*-cache"), tmp_path.glob("compiled/*-atime")
+    entry.write_bytes(entry.read_bytes()[:10])
+    stamp.unlink()
+    start()
+    assert entry.stat().st_size > 10
+
+
 def test_a_commands_peak_memory_is_its_own_and_not_the_benchmarks():
     program = "import time; held = b'x' * {}; time.sleep(0.5)"
     small, large = (peak_gigabytes(subprocess.Popen([sys.executable, "-c", program.format(n)])) for n in (0, 3 * 10**8))
@@ -185,10 +203,23 @@ def test_an_update_on_two_devices_gives_each_half_of_the_batch(train_config):
     assert ("f32[11,21,21,4]" in code, "f32[22,21,21,4]" in code, "all-reduce" in code) == (True, False, True)
 
 
-@pytest.mark.parametrize(
-    "engine",
-    ["native", pytest.param("mjx_jax", marks=pytest.mark.slow), pytest.param("mjx_warp", marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+def test_on_mjx_jax_two_devices_take_the_steps_that_one_does():
+    """From one warm-up: XLA rounds this engine differently for each count, and the landing of the feet amplifies it."""
+    start = jax.device_get(mjxbigym.make("reach_target_single", 4, "native", "builtin").reset(range(4)))
+    taken, ends = np.random.default_rng(0).uniform(-0.1, 0.1, (8, 4, 20)), []
+    for devices in (1, 2):
+        env = mjxbigym.make("reach_target_single", 4, "mjx_jax", "builtin", devices=devices)
+        state = env.devices.by_row(start)
+        for action in taken:
+            state = env.step(state, action)
+        ends.append(state.qpos)
+    assert len(ends[1].sharding.device_set) == 2
+    assert abs(np.diff(ends[0], axis=0)).max(axis=1).min() > 0.01  # so that swapped rows would show
+    assert_allclose(*ends, atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["native", pytest.param("mjx_warp", marks=pytest.mark.slow)])
 def test_two_devices_play_the_episodes_that_one_does(trained, train_config, engine):
     settings, task = RunRecord.read(trained).config["agent"], mjxbigym.TASKS["reach_target_single"]
     agent, episodes = type(train_config().agent)(**settings), []

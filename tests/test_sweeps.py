@@ -94,15 +94,21 @@ def test_the_readmes_commands_are_sound(run):
         assert run("train", *shlex.split(command), "dry_run=true").startswith("mjxbigym train")
 
 
-@pytest.mark.parametrize("launcher", [pytest.param("joblib", marks=pytest.mark.slow), "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", [pytest.param("joblib hydra.launcher.n_jobs=2", marks=pytest.mark.slow), "submitit_local"]
+)
 def test_jobs_in_other_processes_make_the_demonstrations_once(tmp_path, launcher):
     """C4, S7. The submitting process starts no device."""
     script = (
         "import atexit; from mjxbigym.cli.main import main; from jax._src import xla_bridge;"
         "atexit.register(lambda: print(xla_bridge.backends_are_initialized())); main()"
     )
-    sweep = ["train", "-m", *BRIEF, "agent.diverges_after=9,0", f"hydra/launcher={launcher}"]
-    caches = {"MJXBIGYM_CACHE": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir}
+    sweep = ["train", "-m", *BRIEF, "agent.diverges_after=9,0", *f"hydra/launcher={launcher}".split()]
+    caches = {
+        "MJXBIGYM_CACHE": str(tmp_path),
+        "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(jax.config.jax_compilation_cache_max_size),
+    }
     finished = shell("-c", script, *sweep, cwd=tmp_path, **caches)
     assert (finished.returncode, finished.stdout) == (1, "False\n"), finished.stderr
     assert "1 of 2 jobs failed" in finished.stderr
