@@ -190,4 +190,5 @@ def stack_and_shift(rgb: jax.Array, rows: jax.Array, shift: jax.Array) -> jax.Ar
 
 def _draw_among(eligible: jax.Array, key: jax.Array, size: int) -> jax.Array:
     rank = jnp.cumsum(eligible)
-    return jnp.searchsorted(rank, jax.random.randint(key, (size,), 0, rank[-1]), side="right")
+    drawn = jax.random.randint(key, (size,), 0, rank[-1])
+    return jnp.searchsorted(rank, drawn, side="right", method="scan_unrolled")

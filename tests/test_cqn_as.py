@@ -9,7 +9,7 @@ import pytest
 from golden_cases import LOSS_TOLERANCE, batch_of, below, check_gradients, check_weights, paper_size_case, tree
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mjxbigym.agents.cqn_as import losses, zoom
+from mjxbigym.agents.cqn_as import losses, projections, zoom
 from mjxbigym.agents.cqn_as.agent import CQNASState
 from mjxbigym.types import Batch, Observation
 
@@ -54,7 +54,7 @@ def evaluate_case(agent, state, batch):
         agent.encoder.apply(state.params["encoder"], o.rgb) for o in (batch.observation, batch.next_observation)
     )
     bins, centres = zoom.encode(batch.action, 3, 5)
-    logits = agent.critic.apply(state.params["critic"], features, batch.observation.state, centres)
+    logits = agent.critic.apply(state.params["critic"], features, batch.observation.state, centres).of_all_bins()
     target = agent.target(state, batch, keys)
     gradients, metrics = agent.gradients(state, batch, KEY)
     outputs = {
@@ -63,7 +63,7 @@ def evaluate_case(agent, state, batch):
         "bins": bins,
         "centres": centres,
         "logits": logits,
-        "q": agent.expected(jax.nn.softmax(logits)),
+        "q": agent.expected(logits),
         "next_action": agent.greedy(state.params["critic"], next_features, batch.next_observation.state, keys),
         "target_dist": target,
         "target_mass": target.sum(-1),
@@ -129,13 +129,13 @@ def test_decoding_lands_within_half_a_cell(levels, bins):
 
 def test_reference_projection_matches(golden):
     for (reward, discount), expected in zip(golden["proj/reward_discount"], golden["proj/matrix"], strict=True):
-        assert_allclose(losses.reference_projection(golden["proj/support"], reward, discount), expected, atol=1e-4)
+        assert_allclose(projections.reference_projection(golden["proj/support"], reward, discount), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("reward", "discount"), [(0, 0.99), (0, 0), (1, 0), (0.32, 1), (-0.7, 0.5)])
 def test_default_projection_conserves_mass_and_mean(reward, discount):
     support = jnp.linspace(-2, 2, 51)
-    matrix = losses.conserving_projection(support, reward, discount)
+    matrix = projections.conserving_projection(support, reward, discount)
     assert_allclose(matrix.sum(1), 1, atol=1e-5)
     assert_allclose(matrix @ support, np.clip(reward + discount * support, -2, 2), atol=1e-5)
 

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 
 from mjxbigym.agents.convolution import convolve
+from mjxbigym.agents.passes import map_microbatches
+from mjxbigym.agents.products import as_activation, relu
 from mjxbigym.errors import UserError
+from mjxbigym.hardware import on_cpu
 
-LayerNorm = partial(nn.LayerNorm, epsilon=1e-5)  # PyTorch's epsilon; Flax's default is ten times smaller
 Activation = Callable[[jax.Array, int], jax.Array]  # what follows a convolution, given the number of its layer
+_CPU_BYTES = 1_360_000  # of images that a CPU encodes at a time, so that their activations stay in its caches
 
 
 def check_encoder(channels: Sequence[int], first_stride: int) -> None:
@@ -28,13 +31,22 @@ class Encoder(nn.Module):
 
     channels: Sequence[int]
     first_stride: int
-    activate: Activation = lambda x, _: nn.relu(x)
+    activate: Activation = lambda x, _: relu(x)
 
     @nn.compact
     def __call__(self, rgb: jax.Array) -> jax.Array:
         """uint8 [B, camera, H, W, 3F] to features [B, camera * h * w * channels]. Cameras share no weights."""
-        network = partial(_ViewEncoder, self.channels, self.first_stride, self.activate)
-        return jnp.concatenate([network(name=f"view{view}")(rgb[:, view]) for view in range(rgb.shape[1])], axis=1)
+        return jnp.concatenate([self._encode(rgb, view) for view in range(rgb.shape[1])], axis=1)
+
+    @nn.nowrap
+    def _encode(self, rgb: jax.Array, view: int) -> jax.Array:
+        network = _ViewEncoder(self.channels, self.first_stride, self.activate, name=f"view{view}")
+        if self.is_initializing() or not on_cpu():
+            return network(rgb[:, view])
+        unbound, weights = network.unbind()
+        keep = jax.checkpoint_policies.save_only_these_names("convolved")
+        encode = jax.checkpoint(lambda rgb: unbound.apply(weights, rgb[:, view]), prevent_cse=False, policy=keep)
+        return map_microbatches(encode, rgb, max(_CPU_BYTES // math.prod(rgb.shape[2:]), 1))
 
 
 class _ViewEncoder(nn.Module):
@@ -61,4 +73,5 @@ class _Convolution(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.orthogonal(math.sqrt(2)), (4, 4, x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        return bias + convolve(x, kernel, self.stride, border=2 - self.stride // 2)
+        convolved = convolve(x, kernel, self.stride, border=2 - self.stride // 2)
+        return as_activation(checkpoint_name(convolved, "convolved") + bias)

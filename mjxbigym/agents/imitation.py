@@ -11,7 +11,7 @@ from flax import struct
 
 from mjxbigym.agents import resnet
 from mjxbigym.agents.agent import AgentConfig
-from mjxbigym.agents.passes import sum_over_parts
+from mjxbigym.agents.passes import accumulate_gradients
 from mjxbigym.errors import UserError, check_within
 from mjxbigym.protocol import IMAGE_SIZE
 from mjxbigym.types import Batch, Metrics, Observation, Params
@@ -87,7 +87,7 @@ class Imitator(abc.ABC):
             maps = self.see(params["resnet"], state.frozen, part.observation.rgb)
             return optax.tree.scale(len(keys) / samples, self.loss(params["head"], maps, part, keys[0]))
 
-        gradients, metrics = sum_over_parts(
+        gradients, metrics = accumulate_gradients(
             lambda rows: jax.grad(share, has_aux=True)(state.params, *rows),
             (batch.replace(next_observation=None), jax.random.split(key, samples)),
             self._shared.samples_per_pass,

@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.agents.encoder import LayerNorm
-from mjxbigym.agents.products import Dense
+from mjxbigym.agents.normalisation import LayerNorm
+from mjxbigym.agents.products import Dense, relu
 
 _Dense = partial(Dense, kernel_init=nn.initializers.orthogonal())
 
@@ -20,14 +20,14 @@ class Trunk(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array, state: jax.Array) -> jax.Array:
         parts = [
-            nn.tanh(LayerNorm(name=f"{name}_norm")(_Dense(self.width, name=name)(x)))
+            LayerNorm(nn.tanh, name=f"{name}_norm")(_Dense(self.width, name=name)(x))
             for name, x in (("img", features), ("prop", state))
         ]
         return jnp.concatenate(parts, axis=1)
 
 
 class Perceptron(nn.Module):
-    """Two hidden layers with ReLU."""
+    """Two hidden layers with ReLU. The output is float32."""
 
     width: int
     outputs: int
@@ -35,5 +35,5 @@ class Perceptron(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for layer in range(2):
-            x = nn.relu(_Dense(self.width, name=f"mlp{layer}")(x))
-        return _Dense(self.outputs, name="head")(x)
+            x = relu(_Dense(self.width, name=f"mlp{layer}")(x))
+        return _Dense(self.outputs, name="head")(x).astype(jnp.float32)

@@ -1,34 +1,95 @@
-"""The matrix products of all networks, in float32 or with their factors rounded to bfloat16.
+"""The matrix products of all networks, and the precision in which an update runs them.
 
-Sums, weights, optimisers and losses are always float32, and so is acting.
+Under `bfloat16`, activations and their gradients are bfloat16. Weights, their gradients, the statistics of a
+normalisation, losses and optimisers stay float32. Acting is always float32.
 """
-
-from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from mjxbigym.hardware import on_cpu
 
 PRECISIONS = ("float32", "bfloat16")
 precision = jax.make_user_context("float32")  # `with precision(name):` applies to what is traced inside it
 
 
-def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """[..., inputs] by [inputs, outputs]."""
-    multiply = _rounded_product if precision.value == "bfloat16" else jnp.matmul
-    return multiply(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], kernel.shape[1])
+def as_activation(x: jax.Array) -> jax.Array:
+    return x.astype(precision.value)
 
 
-Dense = partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
+def stored(x: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """`x` as it is written to memory. After a plain cast, XLA may keep and read a float32 copy as well."""
+    return jax.lax.optimization_barrier(x.astype(dtype))
 
 
-def _multiply(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
+def product(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    """[..., inputs] by [inputs, outputs]. With a kernel [S, inputs, outputs], each `x[s]` has its own."""
+    return _product(as_activation(x), kernel, bias)
 
 
-# Left to JAX, the backward products would have one float32 factor, and gain nothing.
-_rounded_product = jax.custom_vjp(_multiply)
-_rounded_product.defvjp(
-    lambda x, kernel: (_multiply(x, kernel), (x.astype(jnp.bfloat16), kernel)),
-    lambda saved, gradient: (_multiply(gradient, saved[1].T), _multiply(saved[0].T, gradient)),
-)
+def contract(subscripts: str, a: jax.Array, b: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """An `einsum` whose sums are float32, and whose result has this `dtype`."""
+    # A CPU uses its bfloat16 instructions only for a float32 result. A GPU rounds the result as it writes it.
+    return jnp.einsum(subscripts, a, b, preferred_element_type=jnp.float32 if on_cpu() else dtype).astype(dtype)
+
+
+def matmul(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A `product` in the dtype of `x`, for code that has its own backward pass."""
+    stack = "s" * (kernel.ndim - 2)
+    return contract(f"{stack}...i,{stack}io->{stack}...o", x, kernel.astype(x.dtype), x.dtype)
+
+
+def kernel_gradient(x: jax.Array, gradient: jax.Array, stacked: bool = False) -> jax.Array:
+    """The float32 gradient of the kernel of a `product`, from its input and the gradient of its output."""
+    stack = x.shape[:stacked]
+    x, gradient = (rows.reshape(*stack, -1, rows.shape[-1]) for rows in (x, gradient))
+    return contract("...ni,...no->...io", x, gradient, jnp.float32)
+
+
+Operands = tuple[jax.Array, jax.Array, jax.Array | None]
+
+
+def _forward(x: jax.Array, kernel: jax.Array, bias: jax.Array | None) -> tuple[jax.Array, Operands]:
+    output = matmul(x, kernel)
+    return output if bias is None else output + bias.astype(x.dtype), (x, kernel, bias)
+
+
+def _backward(saved: Operands, gradient: jax.Array) -> Operands:
+    x, kernel, bias = saved
+    of_bias = None if bias is None else gradient.sum(range(x.ndim - 1), dtype=jnp.float32)
+    return matmul(gradient, kernel.mT), kernel_gradient(x, gradient, kernel.ndim == 3), of_bias
+
+
+# Left to JAX, the weights' gradients would be rounded to bfloat16, and a CPU's backward products would be float32.
+_product = jax.custom_vjp(lambda *operands: _forward(*operands)[0])
+_product.defvjp(_forward, _backward)
+
+
+class Dense(nn.Module):
+    """Flax's layer, in the update's precision."""
+
+    features: int
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+    bias_init: nn.initializers.Initializer = nn.initializers.zeros
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
+        return product(x, kernel, self.param("bias", self.bias_init, (self.features,)) if self.use_bias else None)
+
+
+@jax.custom_vjp
+def relu(x: jax.Array) -> jax.Array:
+    """Its gradient needs only its output, so a GPU can apply it inside the convolution or product before it."""
+    return jnp.maximum(x, 0)
+
+
+def _rectify_and_keep(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    output = stored(jnp.maximum(x, 0), x.dtype)
+    return output, output
+
+
+relu.defvjp(_rectify_and_keep, lambda output, gradient: (jnp.where(output > 0, gradient, 0),))

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from mjxbigym.agents.convolution import convolve
+from mjxbigym.agents.products import as_activation, relu
 from mjxbigym.cache import cache_folder
 from mjxbigym.errors import UserError
 from mjxbigym.types import Params
@@ -32,30 +33,51 @@ class ResNet18(nn.Module):
             rgb[:, i :: self.pool, j :: self.pool].astype(jnp.float32) for i, j in np.ndindex(self.pool, self.pool)
         )
         x = (jnp.asarray(pixels) / (255 * self.pool**2) - _MEAN) / _STD
-        x = _max_pool(nn.relu(self._layer("conv1", x, 64, 7, 2)))
+        x = relu(_max_pool(self._layer("conv1", x, 64, 7, 2)))
         for stage, block in np.ndindex(self.stages, 2):
             name = f"layer{stage + 1}.{block}"
             width = 64 * 2**stage
             stride = 2 if stage and not block else 1
-            hidden = nn.relu(self._layer(f"{name}.conv1", x, width, 3, stride))
+            hidden = relu(self._layer(f"{name}.conv1", x, width, 3, stride))
             skip = self._layer(f"{name}.downsample.0", x, width, 1, stride) if stride > 1 else x
-            x = nn.relu(self._layer(f"{name}.conv2", hidden, width, 3, 1) + skip)
+            x = relu(self._layer(f"{name}.conv2", hidden, width, 3, 1) + skip)
         return x
 
     @nn.nowrap
     def _layer(self, name: str, x: jax.Array, width: int, size: int, stride: int) -> jax.Array:
+        """The scale goes into the kernel, so that cuDNN can add the shift and the skip, and rectify, as it convolves."""
         kernel = self.param(name, nn.initializers.lecun_normal(), (size, size, x.shape[-1], width))
         scale, shift = self.variable("frozen", f"{name}.norm", jnp.outer, jnp.array([1.0, 0]), jnp.ones(width)).value
-        return convolve(x, kernel, stride, size // 2) * scale + shift
+        return convolve(x, kernel * scale, stride, size // 2) + as_activation(shift)
 
 
-def _max_pool(x: jax.Array) -> jax.Array:
-    """3 x 3 at stride 2, after a ReLU. As slices, its gradient is far faster on a CPU than a pooling operation's."""
-    for axis in (1, 2):
-        size, padded = x.shape[axis], jnp.pad(x, [(int(n == axis),) * 2 for n in range(4)])
-        first, second, third = (jax.lax.slice_in_dim(padded, start, start + size, 2, axis) for start in range(3))
-        x = jnp.maximum(jnp.maximum(first, second), third)
-    return x
+def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, int]]:
+    """The largest of each 3 x 3 window at stride 2, and its place in the window. Of equal ones it is the first."""
+    size = x.shape[1]
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
+    windows = [padded[:, row : row + size : 2, column : column + size : 2] for row, column in np.ndindex(3, 3)]
+    largest, place = windows[0], jnp.zeros(windows[0].shape, jnp.int8)
+    for index, values in enumerate(windows[1:], 1):
+        place = jnp.where(values > largest, index, place)
+        largest = jnp.maximum(largest, values)
+    return largest, (place, jnp.zeros((size, 0)))
+
+
+def _pool_backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array]:
+    """It reads one byte for each output, where JAX's own would read the whole input again."""
+    place, size = saved[0], len(saved[1])
+    span = 2 * gradient.shape[1] - 1
+
+    def spread(row: int, column: int) -> jax.Array:
+        margins = [(start - 1, size - span - start + 1, 1) for start in (row, column)]
+        share = jnp.where(place == 3 * row + column, gradient, 0)
+        return jax.lax.pad(share, jnp.zeros((), share.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
+
+    return (sum(spread(row, column) for row, column in np.ndindex(3, 3)),)
+
+
+_max_pool = jax.custom_vjp(lambda x: _pool_forward(x)[0])
+_max_pool.defvjp(_pool_forward, _pool_backward)
 
 
 def locate_weights(weights: str) -> Path | None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.agents.act.transformer import Layer, grid_code, sine_code
-from mjxbigym.agents.encoder import LayerNorm
+from mjxbigym.agents.normalisation import LayerNorm
 from mjxbigym.agents.products import Dense
 
 _LEARNT = nn.initializers.normal(1.0)  # as PyTorch's embeddings start
@@ -29,7 +29,7 @@ class StyleEncoder(nn.Module):
         visible = jnp.pad(valid, ((0, 0), (2, 0)), constant_values=True)
         for _ in range(self.layers):
             x = self.make_layer()((x, positions), visible=visible)
-        return jnp.split(Dense(2 * self.latent_size)(x[:, 0]), 2, axis=1)
+        return jnp.split(Dense(2 * self.latent_size)(x[:, 0]).astype(jnp.float32), 2, axis=1)
 
 
 class Policy(nn.Module):
@@ -56,7 +56,7 @@ class Policy(nn.Module):
         y = jnp.zeros((batch, *queries.shape))
         for _ in range(self.decoder_layers):
             y = self.make_layer()((y, queries), memory=(x, positions))
-        return Dense(self.chunk_shape[1])(LayerNorm()(y))
+        return Dense(self.chunk_shape[1])(LayerNorm()(y)).astype(jnp.float32)
 
     @nn.nowrap
     def _tokens(self, maps: jax.Array) -> jax.Array:

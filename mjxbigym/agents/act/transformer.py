@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from mjxbigym.agents.encoder import LayerNorm
-from mjxbigym.agents.products import Dense
+from mjxbigym.agents.normalisation import LayerNorm
+from mjxbigym.agents.products import Dense, as_activation, relu
 
 _Dense = partial(Dense, kernel_init=nn.initializers.glorot_uniform())
 Tokens = tuple[jax.Array, jax.Array | np.ndarray]  # [B, n, width], and their positions [n, width]
@@ -27,7 +27,7 @@ class Layer(nn.Module):
         x = self._add(x, self._attend(x + positions, tokens, visible))
         if memory is not None:
             x = self._add(x, self._attend(x + positions, memory, None))
-        hidden = self._drop(nn.relu(_Dense(self.hidden_width)(x)))
+        hidden = self._drop(relu(_Dense(self.hidden_width)(x)))
         return self._add(x, _Dense(x.shape[-1])(hidden))
 
     @nn.nowrap
@@ -37,7 +37,7 @@ class Layer(nn.Module):
             _Dense(width)(y).reshape(*y.shape[:2], self.heads, -1) for y in (queries, x + positions, x)
         )
         mask = None if visible is None else visible[:, None, None]
-        weights = self._drop(nn.dot_product_attention_weights(query, key, mask=mask))
+        weights = self._drop(as_activation(nn.dot_product_attention_weights(query, key, mask=mask, force_fp32_for_softmax=True)))
         return _Dense(width)(jax.numpy.einsum("bhqk,bkhd->bqhd", weights, value).reshape(queries.shape))
 
     @nn.nowrap

@@ -12,8 +12,10 @@ from flax import struct
 from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.critic import Critic
-from mjxbigym.agents.encoder import Encoder, LayerNorm, check_encoder
-from mjxbigym.agents.passes import sum_over_parts
+from mjxbigym.agents.cqn_as.projections import PROJECTIONS
+from mjxbigym.agents.encoder import Encoder, check_encoder
+from mjxbigym.agents.passes import accumulate_gradients
+from mjxbigym.agents.normalisation import LayerNorm
 from mjxbigym.errors import check_choice
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
@@ -45,7 +47,7 @@ class CQNASConfig(OnlineAgentConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("agent.projection", self.projection, losses.PROJECTIONS)
+        check_choice("agent.projection", self.projection, PROJECTIONS)
         check_encoder(self.encoder_channels, self.encoder_stride)
         self._check_counts("sequence_length", "levels", "hidden_width", "feature_width")
         self._check_counts("samples_per_pass")
@@ -97,14 +99,14 @@ class CQNAS:
         return self.apply_gradients(state, gradients), metrics
 
     def gradients(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[Params, Metrics]:
-        """Of the whole batch, summed over equal parts. At the paper's size, one pass would take 17 GB."""
+        """The gradients of the whole batch, whether or not it is taken in microbatches."""
         samples, demos = len(batch.reward), jnp.maximum(batch.demo.sum(), 1)
 
-        def of_part(rows: tuple[Batch, jax.Array]) -> tuple[Params, Metrics]:
+        def of_microbatch(rows: tuple[Batch, jax.Array]) -> tuple[Params, Metrics]:
             target = self.target(state, *rows)
             return jax.grad(self.loss, has_aux=True)(state.params, rows[0], target, samples, demos)
 
-        return sum_over_parts(of_part, (batch, jax.random.split(key, samples)), self.config.samples_per_pass)
+        return accumulate_gradients(of_microbatch, (batch, jax.random.split(key, samples)), self.config.samples_per_pass)
 
     def greedy(self, critic: Params, features: jax.Array, state: jax.Array, keys: jax.Array) -> jax.Array:
         """Zoom in on the best bin, level by level. Returns the finest centres [B, T, A]."""
@@ -116,7 +118,7 @@ class CQNAS:
             logits = self.critic.apply(
                 critic, embedding, centre[:, None], jnp.eye(levels)[level, None], method="logits"
             )
-            q = self.expected(jax.nn.softmax(logits[:, 0]))
+            q = self.expected(logits.of_all_bins()[:, 0])
             chosen = jnp.where(jnp.ptp(q, axis=-1) < _TIE, at_random[:, level], q.argmax(-1))
             centre = zoom.zoom(centre, chosen, level, bins)
         return centre
@@ -128,26 +130,23 @@ class CQNAS:
         action = self.greedy(state.params["critic"], features, after.state, keys)
         chosen, centres = zoom.encode(action, self.config.levels, self.config.bins)
         logits = self.critic.apply(state.target_critic, features, after.state, centres)
-        project = partial(losses.PROJECTIONS[self.config.projection], self.support)
-        matrices = jax.vmap(project)(batch.reward, batch.discount)
-        return jnp.einsum(
-            "bltai,bij->bltaj", jax.nn.softmax(losses.pick(logits, chosen)), matrices, precision="highest"
-        )
+        project = partial(PROJECTIONS[self.config.projection], self.support)
+        spare = logits.value.shape[-1] - len(self.support)
+        matrices = jnp.pad(jax.vmap(project)(batch.reward, batch.discount), [(0, 0), (0, spare), (0, spare)])
+        return jnp.einsum("bltai,bij->bltaj", jax.nn.softmax(logits.of_bin(chosen)), matrices, precision="highest")
 
     def loss(
         self, params: Params, batch: Batch, target: jax.Array, samples: int, demos: jax.Array
     ) -> tuple[jax.Array, Metrics]:
-        """This part's share of the mean TD loss of all `samples`, and of the mean cloning losses of all `demos`."""
+        """This microbatch's share of the mean TD loss of all `samples`, and of the cloning losses of all `demos`."""
         chosen, centres = zoom.encode(batch.action, self.config.levels, self.config.bins)
         features = self.encoder.apply(params["encoder"], batch.observation.rgb)
         logits = self.critic.apply(params["critic"], features, batch.observation.state, centres)
-        probabilities = jax.nn.softmax(logits)
-        q = self.expected(probabilities)
-
-        demo_share = batch.demo / demos
-        td = jax.vmap(losses.td_loss)(logits, chosen, target).sum() / samples
-        dominance = jnp.sum(demo_share * jax.vmap(losses.dominance_loss)(probabilities, chosen))
-        margin = jnp.sum(demo_share * jax.vmap(partial(losses.margin_loss, margin=self.config.margin))(q, chosen))
+        spacing = 2 * self.config.value_limit / (self.config.atoms - 1)
+        by_entry = losses.compute(logits, chosen, target, spacing, self.config.margin)
+        td = by_entry.td.mean((1, 2, 3)).sum() / samples
+        dominance = jnp.sum(batch.demo * by_entry.dominance.mean((1, 2, 3))) / demos
+        margin = jnp.sum(batch.demo * by_entry.margin.mean((1, 2, 3))) / demos
         total = self.config.td_weight * td + self.config.cloning_weight * (dominance + margin)
         return total, dict(zip(_METRICS, (total, td, dominance, margin), strict=True))
 
@@ -157,9 +156,10 @@ class CQNAS:
         target_critic = optax.incremental_update(params["critic"], state.target_critic, self.config.target_rate)
         return CQNASState(params, target_critic, optimizer)
 
-    def expected(self, probabilities: jax.Array) -> jax.Array:
-        return (probabilities * self.support).sum(-1)
+    def expected(self, logits: jax.Array) -> jax.Array:
+        support = jnp.pad(self.support, (0, logits.shape[-1] - len(self.support)))
+        return (jax.nn.softmax(logits) * support).sum(-1)
 
 
 def _normalise_and_activate(x: jax.Array, layer: int) -> jax.Array:
-    return jax.nn.silu(LayerNorm(name=f"norm{layer}")(x))
+    return LayerNorm(jax.nn.silu, name=f"norm{layer}")(x)

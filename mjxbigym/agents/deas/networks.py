@@ -1,17 +1,20 @@
 """The embedding of an observation, and the critic and the value that read it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.agents.encoder import Encoder, LayerNorm
+from mjxbigym.agents.encoder import Encoder
 from mjxbigym.agents.networks import Trunk
+from mjxbigym.agents.normalisation import Activation, LayerNorm
 from mjxbigym.agents.products import Dense
 from mjxbigym.types import Observation
 
 _DEPTH = 4  # layers of a critic, and residual blocks of the value
+_exact_gelu = partial(nn.gelu, approximate=False)
 
 
 class Embedding(nn.Module):
@@ -43,10 +46,10 @@ class Value(nn.Module):
     @nn.compact
     def __call__(self, embedding: jax.Array) -> jax.Array:
         """Logits [B, bins]."""
-        x = nn.relu(LayerNorm(name="input_norm")(_dense(embedding, self.width, "input")))
+        x = LayerNorm(nn.relu, name="input_norm")(_dense(embedding, self.width, "input"))
         for block in range(_DEPTH):
             x = _Residual(name=f"block{block}")(x)
-        return _dense(x, self.bins, "head")
+        return _dense(x, self.bins, "head").astype(jnp.float32)
 
 
 class _CriticHead(nn.Module):
@@ -56,8 +59,8 @@ class _CriticHead(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for layer in range(_DEPTH):
-            x = nn.gelu(_normalised_dense(x, self.width, layer), approximate=False)
-        return _dense(x, self.bins, "head")
+            x = _normalised_dense(x, self.width, layer, _exact_gelu)
+        return _dense(x, self.bins, "head").astype(jnp.float32)
 
 
 class _Residual(nn.Module):
@@ -65,12 +68,12 @@ class _Residual(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         hidden = x
         for layer in range(2):
-            hidden = nn.relu(_normalised_dense(hidden, x.shape[1], layer))
-        return x + _normalised_dense(hidden, x.shape[1], 2)
+            hidden = _normalised_dense(hidden, x.shape[1], layer, nn.relu)
+        return x + _normalised_dense(hidden, x.shape[1], 2, jax.nn.identity)
 
 
-def _normalised_dense(x: jax.Array, width: int, layer: int) -> jax.Array:
-    return LayerNorm(name=f"norm{layer}")(_dense(x, width, f"mlp{layer}"))
+def _normalised_dense(x: jax.Array, width: int, layer: int, then: Activation) -> jax.Array:
+    return LayerNorm(then, name=f"norm{layer}")(_dense(x, width, f"mlp{layer}"))
 
 
 def _dense(x: jax.Array, width: int, name: str) -> jax.Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxbigym.agents.products import Dense
+from mjxbigym.agents.products import Dense, as_activation
 
 GROUPS = 8
 
@@ -19,7 +19,7 @@ class Features(nn.Module):
     @nn.compact
     def __call__(self, maps: jax.Array, state: jax.Array) -> jax.Array:
         """A spatial softmax of `maps` [B, camera, F, h, w, C] gives each keypoint's expected place."""
-        scores = Dense(self.keypoints)(maps).reshape(*maps.shape[:3], -1, self.keypoints)
+        scores = Dense(self.keypoints)(maps).astype(jnp.float32).reshape(*maps.shape[:3], -1, self.keypoints)
         side = np.linspace(-1, 1, maps.shape[3], dtype=np.float32)
         places = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
         expected = (jax.nn.softmax(scores, axis=-2)[..., None] * places[:, None]).sum(-3)
@@ -46,9 +46,9 @@ class UNet(nn.Module):
             x = _convolve(x, width, 3, 1, stride=2) if stage < len(self.widths) else two_blocks(x, width)
         for width in self.widths[-2::-1]:  # as in the original, the first stage's skip is never used
             x = two_blocks(jnp.concatenate([x, skips.pop()], axis=-1), width)
-            spread = jax.lax.pad(x, 0.0, [(0, 0, 0), (0, 0, 1), (0, 0, 0)])  # so this is a transposed convolution
-            x = _convolve(spread, width, 4, 2)
-        return Dense(chunk.shape[-1])(_unit(x, self.widths[0]))
+            spread = jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), (0, 0, 1), (0, 0, 0)])
+            x = _convolve(spread, width, 4, 2)  # with zeros between the steps, this is a transposed convolution
+        return Dense(chunk.shape[-1])(_unit(x, self.widths[0])).astype(jnp.float32)
 
 
 class _Block(nn.Module):
@@ -62,7 +62,7 @@ class _Block(nn.Module):
 
 
 def _unit(x: jax.Array, width: int) -> jax.Array:
-    return jax.nn.mish(nn.GroupNorm(GROUPS, epsilon=1e-5)(_convolve(x, width, 5, 2)))
+    return as_activation(jax.nn.mish(nn.GroupNorm(GROUPS, epsilon=1e-5)(_convolve(x, width, 5, 2))))
 
 
 def _convolve(x: jax.Array, width: int, taps: int, border: int, stride: int = 1) -> jax.Array:

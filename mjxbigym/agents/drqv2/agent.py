@@ -100,7 +100,8 @@ class DrQV2:
             state.actor.params, critic, features, batch, actor_noise
         )
         updates = state.updates + 1
-        target_critic = optax.periodic_update(critic, state.target_critic, updates, self.config.target_interval)
+        # A branch, as in `optax.periodic_update`, would make the host wait for the GPU at every update.
+        target_critic = optax.tree.where(updates % self.config.target_interval == 0, critic, state.target_critic)
         state = DrQV2State(value, self.step(state.actor, gradients), target_critic, updates)
         return state, {**critic_metrics, **actor_metrics}
 
@@ -142,8 +143,9 @@ class DrQV2:
 
     def two_hot(self, value: jax.Array) -> jax.Array:
         """The distribution on the two atoms round each `value` [B] whose mean is that value."""
-        atoms = jnp.arange(self.config.atoms)
-        return jnp.maximum(1 - abs(jnp.interp(value, self.support, atoms)[:, None] - atoms), 0)
+        limit, atoms = self.config.value_limit, self.config.atoms
+        position = (jnp.clip(value, -limit, limit) + limit) / (2 * limit) * (atoms - 1)
+        return jnp.maximum(1 - abs(position[:, None] - jnp.arange(atoms)), 0)
 
     def expected(self, logits: jax.Array) -> jax.Array:
         return (jax.nn.softmax(logits) * self.support).sum(-1)
