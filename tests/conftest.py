@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from mjxbigym.cache import keep_compiled_code
 from mjxbigym.cli import main as cli
 from mjxbigym.cli.settings import CONF, compose, to_dataclass
+from mjxbigym.hardware import tracing_for
 from mjxbigym.training.config import TrainConfig
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -70,6 +71,13 @@ def train_config():
         return to_dataclass(OmegaConf.merge(settings, {"agent": agent}), TrainConfig)
 
     return settings_for
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def each_platform(request):
+    """Runs a test twice: with the branches that a CPU takes, and with those that a GPU takes."""
+    with tracing_for(request.param):
+        yield request.param
 
 
 @pytest.fixture

@@ -62,7 +62,7 @@ def evaluate_case(agent, state, batch, noise):
 
 
 @pytest.mark.parametrize("size", ["tiny", "paper"])
-def test_outputs_losses_and_gradients_match(golden, train_config, size):
+def test_outputs_losses_and_gradients_match(golden, train_config, size, each_platform):
     case, settings = (golden, TINY) if size == "tiny" else (paper_size_case(golden, (2, 20)), {})
     agent = train_config("agent=drqv2", **settings).agent.build(case["batch/action"].shape[1])
     outputs, metrics, gradients = jax.jit(evaluate_case, static_argnums=0)(agent, *inputs(agent, case))

@@ -1,6 +1,7 @@
 """The cameras, against MuJoCo's own ray casting (V1)."""
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import mjxbigym
 from mjxbigym import actions
-from mjxbigym.sim.rendering import Renderer, world
+from mjxbigym.hardware import tracing_for
+from mjxbigym.sim.rendering import Renderer, renderer, world
 
 
 def mujoco_picture(model, data, camera):
@@ -75,13 +77,31 @@ def test_a_picture_does_not_depend_on_its_batch():
     assert (together[0] != together[1]).mean() > 0.01
 
 
-def test_the_accelerator_path_draws_the_same_pictures(monkeypatch):
+def redrawn(env, state):
+    """By a new renderer, which shares no trace with the environment's."""
+    return np.int32(jax.jit(Renderer(env.model).robot_views)(state.physics, env.colours(state.lit)))
+
+
+def test_the_accelerator_path_draws_the_same_pictures():
     env = mjxbigym.make("drawer_top_close", 2, "native", "builtin")
     state = env.reset([1, 2])
     one_by_one = env.observe(state).rgb
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda jobs, cpu, default: default(jobs))
-    all_at_once = jax.jit(env.renderer.robot_views)(state.physics, env.colours(state.lit))
-    assert (abs(np.int32(all_at_once) - one_by_one) > 1).mean() < 1e-3
+    with tracing_for("gpu"):
+        all_at_once = redrawn(env, state)
+    assert (abs(all_at_once - one_by_one) > 1).mean() < 1e-3
+
+
+def test_culling_changes_no_pixel(monkeypatch):
+    env = mjxbigym.make("dishwasher_load_plates", 1, "native", "builtin")
+    rng, (qpos, mocap_pos) = np.random.default_rng(0), env.lay_out(1)
+    qpos = qpos + np.pad(rng.uniform(-0.8, 0.8, (12, 39)) * (np.arange(39) != 2), ((0, 0), (0, len(qpos) - 39)))
+    state = env.restore(qpos, np.zeros((12, env.model.nv)), np.tile(mocap_pos, (12, 1, 1)), np.zeros((12, 0), bool))
+    culled = np.int32(env.observe(state).rgb)
+    monkeypatch.setattr(renderer._Placed, "in_tiles", lambda self, *_: jnp.ones((9, len(self.half)), bool))
+    monkeypatch.setattr(renderer, "encloses", lambda shape, _: jnp.zeros(len(shape), bool))
+    errors = abs(culled - redrawn(env, state))
+    assert errors.max() <= 1  # shading may round the other way
+    assert errors.mean() < 1e-4
 
 
 def test_wire_is_seen_through():

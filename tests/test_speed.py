@@ -18,9 +18,7 @@ from numpy.testing import assert_allclose
 import mjxbigym
 from mjxbigym import progress
 from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.convolution import convolve
 from mjxbigym.agents.planner import Planner
-from mjxbigym.agents.products import precision, product
 from mjxbigym.benchmark.baselines import SerialRobot
 from mjxbigym.benchmark.commands import peak_gigabytes
 from mjxbigym.benchmark.counting import count_flop
@@ -31,45 +29,9 @@ from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.replay import Replay
 from mjxbigym.rollout import play
 from mjxbigym.runs import RunRecord
-from mjxbigym.sim.rendering import renderer
 from mjxbigym.training.learning import Learner
 from mjxbigym.training.online import OnlineLoop
 from mjxbigym.types import Scaling
-
-
-def random(*shapes):
-    return [jnp.float32(np.random.default_rng(len(shape)).normal(size=shape)) for shape in shapes]
-
-
-def with_gradients(function, *operands):
-    def both(*operands):
-        out, backward = jax.vjp(function, *operands)
-        return out, *backward(jnp.cos(jnp.arange(out.size)).reshape(out.shape))
-
-    return jax.jit(both)(*operands)
-
-
-@pytest.mark.parametrize(
-    ("size", "taps", "stride", "border"), [(21, 4, 2, 1), (12, 4, 4, 0), (10, 7, 2, 3), (6, 1, 2, 0)]
-)
-def test_the_convolution_and_its_gradients_are_jaxs(size, taps, stride, border):
-    def plain(x, kernel):
-        return jax.lax.conv_general_dilated(
-            x, kernel, [stride] * 2, [[border] * 2] * 2, None, None, ("NHWC", "HWIO", "NHWC")
-        )
-
-    operands = random((2, size, size, 3), (taps, taps, 3, 5))
-    ours = with_gradients(lambda x, kernel: convolve(x, kernel, stride, border), *operands)
-    jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-4), ours, with_gradients(plain, *operands))
-
-
-def test_bfloat16_rounds_the_factors_and_nothing_else():
-    x, kernel = random((3, 5, 64), (64, 7))
-    with precision("bfloat16"):
-        ours = with_gradients(product, x, kernel)
-    assert_allclose(ours[0], jnp.float32(jnp.bfloat16(x)) @ jnp.float32(jnp.bfloat16(kernel)), atol=1e-5)
-    for rounded, exact in zip(ours, with_gradients(jnp.matmul, x, kernel), strict=True):
-        assert (rounded.dtype, 1e-4 < abs(rounded - exact).max() < 0.1) == (jnp.float32, True)
 
 
 def abstract_update(train_config, **changes):
@@ -84,18 +46,6 @@ def test_the_papers_update_does_the_published_work_less_the_three_rewrites(train
     update, *arguments = abstract_update(train_config, precision="bfloat16")
     assert count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 361 + 56, rel=0.005)
     assert "bf16" in update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
-
-
-def test_culling_changes_no_pixel(monkeypatch):
-    env = mjxbigym.make("dishwasher_load_plates", 1, "native", "builtin")
-    rng, (qpos, mocap_pos) = np.random.default_rng(0), env.lay_out(1)
-    qpos = qpos + np.pad(rng.uniform(-0.8, 0.8, (12, 39)) * (np.arange(39) != 2), ((0, 0), (0, len(qpos) - 39)))
-    state = env.restore(qpos, np.zeros((12, env.model.nv)), np.tile(mocap_pos, (12, 1, 1)), np.zeros((12, 0), bool))
-    culled = np.array(env.observe(state).rgb, int)
-    monkeypatch.setattr(renderer._Placed, "in_tiles", lambda self, *_: jnp.ones((9, len(self.half)), bool))
-    monkeypatch.setattr(renderer, "encloses", lambda shape, _: jnp.zeros(len(shape), bool))
-    errors = abs(culled - np.array(jax.jit(env.renderer.robot_views)(state.physics, env.colours(state.lit))))
-    assert (errors.max() <= 1, errors.mean() < 1e-4) == (True, True)  # shading may round the other way
 
 
 def test_the_serial_baseline_walks_as_the_environment_does(groot_folder):

@@ -79,6 +79,11 @@ class AgentConfig(abc.ABC):
         for name in names:
             check_within(f"agent.{name}", getattr(self, name), 0, 1)
 
+    def _check_positive(self, *names: str) -> None:
+        for name in names:
+            if not 0 < getattr(self, name) < math.inf:
+                raise UserError(f"agent.{name} must be a finite number above 0, not {getattr(self, name)}.")
+
     def _check_non_negative(self, *names: str) -> None:
         for name in names:
             if not 0 <= getattr(self, name) < math.inf:

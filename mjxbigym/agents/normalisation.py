@@ -12,6 +12,7 @@ from mjxbigym.agents.products import as_activation, stored
 Activation = Callable[[jax.Array], jax.Array]
 Arrays = tuple[jax.Array, ...]
 _EPSILON = 1e-5  # PyTorch's
+_row_mean = partial(jnp.mean, axis=-1, keepdims=True)
 
 
 class LayerNorm(nn.Module):
@@ -29,11 +30,10 @@ class LayerNorm(nn.Module):
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _normalise(then: Activation, x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
     """Where no gradient is taken, nothing is stored, and a GPU does all this in one kernel."""
-    standard = jax.nn.standardize(x.astype(jnp.float32), epsilon=_EPSILON, algorithm="stable")
+    exact = x.astype(jnp.float32)
+    centred = exact - _row_mean(exact)
+    standard = centred * jax.lax.rsqrt(_row_mean(centred**2) + _EPSILON)
     return then(standard * scale + bias).astype(x.dtype)
-
-
-_row_mean = partial(jnp.mean, axis=-1, keepdims=True)
 
 
 def _forward(then: Activation, x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, Arrays]:

@@ -10,12 +10,13 @@ import numpy as np
 from mjxbigym.agents.actor import Actor, ActorCarry
 from mjxbigym.agents.agent import AgentConfig
 from mjxbigym.devices import Devices
+from mjxbigym.hardware import on_cpu
 from mjxbigym.types import Observation, Params, Scaling, select
 
 
 def group_size(slots: int, devices: int = 1) -> int:
     """How many episodes are planned for in one call. On a CPU it is fixed, so that `slots` changes no result."""
-    return devices * (4 if jax.default_backend() == "cpu" else math.ceil(min(slots, 100) / devices))
+    return devices * (4 if on_cpu() else math.ceil(min(slots, 100) / devices))
 
 
 def in_groups(slots: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

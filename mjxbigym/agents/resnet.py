@@ -1,5 +1,6 @@
 """ResNet-18 (He et al., 2016) with frozen normalisation, and its ImageNet weights."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +46,13 @@ class ResNet18(nn.Module):
 
     @nn.nowrap
     def _layer(self, name: str, x: jax.Array, width: int, size: int, stride: int) -> jax.Array:
-        """The scale goes into the kernel, so that cuDNN can add the shift and the skip, and rectify, as it convolves."""
+        """The scale goes into the kernel, so that cuDNN can add the shift and the skip as it convolves."""
         kernel = self.param(name, nn.initializers.lecun_normal(), (size, size, x.shape[-1], width))
         scale, shift = self.variable("frozen", f"{name}.norm", jnp.outer, jnp.array([1.0, 0]), jnp.ones(width)).value
         return convolve(x, kernel * scale, stride, size // 2) + as_activation(shift)
 
 
-def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, int]]:
+def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     """The largest of each 3 x 3 window at stride 2, and its place in the window. Of equal ones it is the first."""
     size = x.shape[1]
     padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
@@ -60,7 +61,7 @@ def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, int]]:
     for index, values in enumerate(windows[1:], 1):
         place = jnp.where(values > largest, index, place)
         largest = jnp.maximum(largest, values)
-    return largest, (place, jnp.zeros((size, 0)))
+    return largest, (place, jnp.zeros((size, 0)))  # the empty array carries the size to the backward pass
 
 
 def _pool_backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array]:
@@ -73,7 +74,7 @@ def _pool_backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> t
         share = jnp.where(place == 3 * row + column, gradient, 0)
         return jax.lax.pad(share, jnp.zeros((), share.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
 
-    return (sum(spread(row, column) for row, column in np.ndindex(3, 3)),)
+    return (functools.reduce(jnp.add, (spread(row, column) for row, column in np.ndindex(3, 3))),)
 
 
 _max_pool = jax.custom_vjp(lambda x: _pool_forward(x)[0])

@@ -28,8 +28,6 @@ def _flop(jaxpr: Jaxpr) -> float:
             case "conv_general_dilated":
                 taps = math.prod(shapes[1]) / shapes[1][params["dimension_numbers"].rhs_spec[0]]
                 total += 2 * math.prod(shapes[2]) * taps / math.prod(params["lhs_dilation"])
-            case "cond":  # the same result, computed in another way for each platform
-                total += min(inner)
             case _:
                 total += sum(inner) * params.get("length", 1)
     return total

@@ -21,12 +21,12 @@ from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.benchmark.baselines import OpenGLCameras, SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.counting import count_flop
-from mjxbigym.benchmark.simulation import on_cpu
 from mjxbigym.benchmark.timing import Row, Series, Work, in_seconds, race
 from mjxbigym.devices import Devices
 from mjxbigym.env import Env, make
 from mjxbigym.evaluation.entrants import usual_batch
 from mjxbigym.evaluation.learned import LearnedPolicy
+from mjxbigym.hardware import on_cpu
 from mjxbigym.protocol import DEMONSTRATIONS, EVALUATION_SEEDS, SCORED_CHECKPOINTS
 from mjxbigym.replay import Replay, ReplayState
 from mjxbigym.rollout import play_all

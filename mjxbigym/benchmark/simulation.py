@@ -15,6 +15,7 @@ from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Work, in_seconds, race
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.env import Env, make
+from mjxbigym.hardware import on_cpu
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim.physics import substeps
 from mjxbigym.state import EnvState
@@ -133,10 +134,6 @@ def cameras(config: BenchConfig) -> Iterator[Row]:
         else:
             ours, theirs = race(works, config.rounds, config.seconds, clock)
             yield row(ours, theirs, at_least=2)
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def _reset(env: Env) -> float:

@@ -7,7 +7,6 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import joblib
 
 from mjxbigym.agents.agent import find_schema
@@ -18,6 +17,7 @@ from mjxbigym.env import Env, make
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.learned import LearnedPolicy
+from mjxbigym.hardware import on_cpu
 from mjxbigym.progress import say
 from mjxbigym.protocol import SCORED_CHECKPOINTS
 from mjxbigym.provenance import describe_choices, digest, fingerprint, machine, simulation_departures
@@ -41,7 +41,7 @@ class Entrant:
 
 def usual_batch() -> int:
     """A CPU gains nothing from a large batch, and would pay for its empty slots at the end."""
-    return max(16, 4 * joblib.cpu_count()) if jax.default_backend() == "cpu" else 500
+    return max(16, 4 * joblib.cpu_count()) if on_cpu() else 500
 
 
 def make_env(config: EvaluateConfig, task: Task, wbc: str, physics: str, blank_cameras: bool = False) -> Env:

@@ -37,7 +37,9 @@ class Layer(nn.Module):
             _Dense(width)(y).reshape(*y.shape[:2], self.heads, -1) for y in (queries, x + positions, x)
         )
         mask = None if visible is None else visible[:, None, None]
-        weights = self._drop(as_activation(nn.dot_product_attention_weights(query, key, mask=mask, force_fp32_for_softmax=True)))
+        weights = self._drop(
+            as_activation(nn.dot_product_attention_weights(query, key, mask=mask, force_fp32_for_softmax=True))
+        )
         return _Dense(width)(jax.numpy.einsum("bhqk,bkhd->bqhd", weights, value).reshape(queries.shape))
 
     @nn.nowrap

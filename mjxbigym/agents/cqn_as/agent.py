@@ -14,8 +14,8 @@ from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.critic import Critic
 from mjxbigym.agents.cqn_as.projections import PROJECTIONS
 from mjxbigym.agents.encoder import Encoder, check_encoder
-from mjxbigym.agents.passes import accumulate_gradients
 from mjxbigym.agents.normalisation import LayerNorm
+from mjxbigym.agents.passes import accumulate_gradients
 from mjxbigym.errors import check_choice
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
@@ -53,7 +53,8 @@ class CQNASConfig(OnlineAgentConfig):
         self._check_counts("samples_per_pass")
         self._check_counts("bins", "atoms", least=2)
         self._check_fractions("discount", "learning_rate", "target_rate")
-        self._check_non_negative("value_limit", "td_weight", "cloning_weight", "margin", "weight_decay")
+        self._check_positive("value_limit")
+        self._check_non_negative("td_weight", "cloning_weight", "margin", "weight_decay")
 
     @property
     def horizon(self) -> Horizon:
@@ -106,7 +107,9 @@ class CQNAS:
             target = self.target(state, *rows)
             return jax.grad(self.loss, has_aux=True)(state.params, rows[0], target, samples, demos)
 
-        return accumulate_gradients(of_microbatch, (batch, jax.random.split(key, samples)), self.config.samples_per_pass)
+        return accumulate_gradients(
+            of_microbatch, (batch, jax.random.split(key, samples)), self.config.samples_per_pass
+        )
 
     def greedy(self, critic: Params, features: jax.Array, state: jax.Array, keys: jax.Array) -> jax.Array:
         """Zoom in on the best bin, level by level. Returns the finest centres [B, T, A]."""

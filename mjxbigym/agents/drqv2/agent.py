@@ -38,7 +38,8 @@ class DrQV2Config(OnlineAgentConfig):
         self._check_counts("hidden_width", "feature_width", "target_interval")
         self._check_counts("atoms", least=2)
         self._check_fractions("discount", "smoothing_noise", "smoothing_clip", "learning_rate")
-        self._check_non_negative("value_limit", "cloning_weight", "weight_decay")
+        self._check_positive("value_limit")
+        self._check_non_negative("cloning_weight", "weight_decay")
 
     @property
     def horizon(self) -> Horizon:

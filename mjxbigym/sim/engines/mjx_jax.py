@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 from mujoco import mjx
 
+from mjxbigym.hardware import on_cpu
 from mjxbigym.sim.engines import mjx_data
 from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
 from mjxbigym.sim.physics import Faults, Physics, substeps
@@ -30,7 +31,7 @@ class JaxEngine:
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
         with jax.default_matmul_precision("highest"):
-            if jax.default_backend() == "cpu":
+            if on_cpu():
                 # One world at a time: a vectorised batch of 16 hung XLA's CPU runtime on two cores.
                 return jax.lax.map(lambda world: self._step_world(*world), (physics, ctrl))
             return jax.vmap(self._step_world)(physics, ctrl)

@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
+from mjxbigym.hardware import on_cpu
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering import world
@@ -150,8 +151,7 @@ class Renderer:
 
 def _for_each(draw: Callable[[Any], jax.Array], jobs: Any) -> jax.Array:
     """A CPU is fastest on one job at a time, which stays in its cache and may be skipped; an accelerator on all."""
-    draw = jax.jit(draw)  # so that both ways share one trace
-    return jax.lax.platform_dependent(jobs, cpu=lambda jobs: jax.lax.map(draw, jobs), default=jax.vmap(draw))
+    return jax.lax.map(draw, jobs) if on_cpu() else jax.vmap(draw)(jobs)
 
 
 def _cast(shape: Shape, end: int, following: jax.Array, terms: jax.Array, pixels: Triple, search: Search) -> Search:
