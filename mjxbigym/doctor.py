@@ -16,8 +16,10 @@ import numpy as np
 from mjxbigym.cache import cache_folder
 from mjxbigym.env import make
 from mjxbigym.errors import UserError
+from mjxbigym.evaluation.entrants import usual_batch
+from mjxbigym.hardware import on_cpu
 from mjxbigym.provenance import machine
-from mjxbigym.sim.engines import choose_engine
+from mjxbigym.sim.engines import choose_engine, warp_obstacle
 from mjxbigym.sim.rendering import RENDERER
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.controller import STANDING_HEIGHT
@@ -53,11 +55,16 @@ def examine(out: Path) -> Iterator[Finding]:
 
 
 def _devices() -> tuple[Verdict, str]:
-    engine, reason = choose_engine("auto", "fast")
-    text = f"{jax.local_device_count()} x {jax.devices()[0].device_kind}; engine=auto takes {engine} ({reason})."
-    if jax.default_backend() == "cpu" and shutil.which("nvidia-smi"):
-        return "note", f"{text} An NVIDIA driver is installed but unused: install the cuda extra, and ask for a GPU."
-    return "ok", text
+    found = f"{jax.local_device_count()} x {jax.devices()[0].device_kind}"
+    if on_cpu():
+        text = f"{found}; engine=auto takes native."
+        if shutil.which("nvidia-smi"):
+            remedy = "install the cuda extra (cuda12 for a driver older than R580), and ask for a GPU"
+            return "note", f"{text} An NVIDIA driver is installed but unused: {remedy}."
+        return "ok", text
+    (to_train, _), (to_score, reason) = (choose_engine("auto", "fast", size) for size in (1, usual_batch()))
+    text = f"{found}; engine=auto trains on {to_train}, and scores on {to_score}: {reason}."
+    return "ok" if warp_obstacle() is None else "note", text
 
 
 def _versions() -> tuple[Verdict, str]:

@@ -1,6 +1,6 @@
 """The batched environment: reset, step and observe."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import jax
@@ -53,7 +53,7 @@ class Env:
         self.physics = physics
         self.max_contacts = max_contacts
         self.model = build_scene(task.props, physics, task.touches)
-        self.engine_name, self.engine_reason = choose_engine(engine, physics)
+        self.engine_name, self.engine_reason = choose_engine(engine, physics, num_envs)
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
         self.renderer, self.blank_cameras = Renderer(self.model), blank_cameras
 
@@ -84,15 +84,18 @@ class Env:
         seeds = list(seeds)
         if len(seeds) != self.num_envs:
             raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seeds)}.")
+        return self.warm_up(seeds)
+
+    def warm_up(self, seeds: Sequence[int]) -> EnvState:
+        """`reset` for any number of seeds."""
+        count = len(seeds)
         qpos, mocap_pos = (np.stack(part, dtype=np.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
         # Of equal layouts, only the first warms up. The others sit it out as if they had ended, and then copy it.
-        layouts = np.concatenate([qpos, mocap_pos.reshape(self.num_envs, -1)], axis=1)
+        layouts = np.concatenate([qpos, mocap_pos.reshape(count, -1)], axis=1)
         _, first, kind = np.unique(layouts, axis=0, return_index=True, return_inverse=True)
-        physics = Physics.unplaced(
-            self.model, jnp.array(qpos), jnp.zeros((len(qpos), self.model.nv)), jnp.array(mocap_pos)
-        )
-        state = EnvState.start(physics, len(self._lamps)).replace(terminated=first[kind] != np.arange(self.num_envs))
-        standing = np.tile(actions.standing_action(self.action_size), (self.num_envs, 1))
+        physics = Physics.unplaced(self.model, jnp.array(qpos), jnp.zeros((count, self.model.nv)), jnp.array(mocap_pos))
+        state = EnvState.start(physics, len(self._lamps)).replace(terminated=first[kind] != np.arange(count))
+        standing = np.tile(actions.standing_action(self.action_size), (count, 1))
         state, standing, pinned = self.devices.by_row(jax.device_put((state, standing, qpos)))
         for _ in range(WARMUP_STEPS):
             state = self._simulate(state, standing)
@@ -251,7 +254,7 @@ def check_settings(engine: str, wbc: str, physics: str, max_contacts: int | None
     check_engine(engine, physics)
     if max_contacts is not None:
         check_count("max_contacts", max_contacts)
-        if engine == "native" or physics == "reference":
+        if engine == "native":
             raise UserError("The native engine has no fixed buffers, so max_contacts does nothing. Leave it out.")
 
 
@@ -267,5 +270,5 @@ def make(
 ) -> Env:
     """Build a batch of environments for one of `TASKS`, or your own. See `docs/environment.md`."""
     task = task if isinstance(task, Task) else get_task(task)
-    check_settings(choose_engine(engine, physics)[0], wbc, physics, max_contacts)
+    check_settings(engine, wbc, physics, max_contacts)
     return Env(task, num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras, devices)

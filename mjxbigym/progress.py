@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from tqdm import tqdm
 
 _LONGEST_SILENCE = 25  # s
+COMPILING: dict[int, str] = {}  # what each thread is compiling
 
 
 class _Voice:
@@ -39,6 +40,16 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> t
 
 
 @contextlib.contextmanager
+def compiling(what: str) -> Iterator[None]:
+    """Within it, `never_silent` says that this is being compiled."""
+    COMPILING[threading.get_ident()] = what
+    try:
+        yield
+    finally:
+        COMPILING.pop(threading.get_ident(), None)
+
+
+@contextlib.contextmanager
 def never_silent() -> Iterator[None]:
     """Compiling can take minutes, which would look like a hang."""
     over, started = threading.Event(), time.monotonic()
@@ -47,7 +58,8 @@ def never_silent() -> Iterator[None]:
     def watch() -> None:
         while not over.wait(_VOICE.last + _LONGEST_SILENCE - time.monotonic()):
             if time.monotonic() - _VOICE.last >= _LONGEST_SILENCE:
-                say(f"Still working, after {time.monotonic() - started:.0f} s.")
+                doing = next((f"compiling {what}" for what in list(COMPILING.values())), "working")
+                say(f"Still {doing}, after {time.monotonic() - started:.0f} s.")
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -79,12 +79,19 @@ def normalize_on_host(env: Env, physical: ArrayLike | Sequence[np.ndarray]) -> n
     return actions.normalize(np.asarray(physical, np.float32), np.asarray(env.action_low), np.asarray(env.action_high))
 
 
-def warmed_up(env: Env, seeds: Iterable[int]) -> Iterator[tuple[int, EnvState]]:
-    """Each seed with its first state, as one row on the host. They are made a batch at a time, when needed."""
-    seeds = iter(seeds)
-    while batch := list(itertools.islice(seeds, env.num_envs)):
-        states = jax.device_get(env.reset(batch + batch[-1:] * (env.num_envs - len(batch))))
-        yield from ((seed, jax.tree.map(itemgetter(row), states)) for row, seed in enumerate(batch))
+def warmed_up(env: Env, seeds: Iterable[int], size: int | None = None) -> Iterator[tuple[int, EnvState]]:
+    """Each seed with its first state, as one row on the host. They are made `size` at a time, when needed.
+
+    A batch needs no warm-up if the one before it had all its layouts, as in a task that has only one.
+    """
+    seeds, size = iter(seeds), size or env.num_envs
+    starts: dict[bytes, EnvState] = {}
+    while batch := list(itertools.islice(seeds, size)):
+        layouts = [b"".join(part.tobytes() for part in env.lay_out(seed)) for seed in batch]
+        if not starts.keys() >= set(layouts):
+            states = jax.device_get(env.warm_up(batch + batch[-1:] * (size - len(batch))))
+            starts = {layout: jax.tree.map(itemgetter(row), states) for row, layout in enumerate(layouts)}
+        yield from ((seed, starts[layout]) for seed, layout in zip(batch, layouts, strict=True))
 
 
 def play(env: Env, policy: Policy, seeds: Sequence[int]) -> Iterator[Episode]:

@@ -421,7 +421,7 @@ def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeyp
         ("train task=dishwasher_close wbc=builtin platform=gpu", "but JAX runs on the CPU"),
         ("train task=dishwasher_close wbc=builtin devices=4", "can see only 2"),
         ("train task=dishwasher_close devices=3", "cannot be shared evenly"),
-        ("train task=dishwasher_close wbc=builtin max_contacts=60", "max_contacts does nothing"),
+        ("train task=dishwasher_close engine=native max_contacts=60", "max_contacts does nothing"),
         ("train task=dishwasher_close agent.precision=half", "float32, bfloat16"),
         ("train task=dishwasher_close wandb.mode=on", "disabled, offline, online"),
         ("evaluate policy=idle task=move_plate wbc=builtin devices=2 num_envs=3", "multiple of devices=2"),

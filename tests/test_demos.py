@@ -1,17 +1,19 @@
 import csv
 import dataclasses
 import functools
+import threading
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import joblib
 import mujoco
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
-from mjxbigym.demos import store
+from mjxbigym.demos import store, workers
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
@@ -100,8 +102,29 @@ def test_replay_pairs_each_observation_with_the_action_taken_from_it():
 
 def test_demonstrations_come_from_the_cache_the_second_time(monkeypatch):
     env, demos = two_demos("reach_target_single")
-    monkeypatch.setattr(store, "play", None)
+    monkeypatch.setattr(store, "demonstrate", None)
     assert_array_equal(store.scripted_demos(env, 1)[0].action, demos[0].action)
+
+
+def test_worker_processes_make_the_episodes_that_this_process_does(monkeypatch):
+    env = mjxbigym.make("reach_target_single", workers.BATCH, "native", "builtin")
+
+    def made(cores):
+        monkeypatch.setattr(joblib, "cpu_count", lambda: cores)
+        return {episode.seed: episode.qpos for episode in workers.demonstrate(env, range(1, 7))}
+
+    here = made(1)
+    monkeypatch.setattr(workers, "play", None)  # which only this process would notice
+    assert sorted(here) == [1, 2, 3, 4, 5, 6]
+    jax.tree.map(assert_array_equal, made(2), here)
+
+
+def test_a_task_that_cannot_be_pickled_is_demonstrated_in_this_process(monkeypatch):
+    task, lock = mjxbigym.TASKS["reach_target_single"], threading.Lock()
+    task = dataclasses.replace(task, layout=lambda rng, layout=task.layout: lock and layout(rng), time_limit=2)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
+    episodes = workers.demonstrate(mjxbigym.make(task, workers.BATCH, "native", "builtin"), range(5))
+    assert sorted(episode.seed for episode in episodes) == [0, 1, 2, 3, 4]
 
 
 def test_a_damaged_or_newer_episode_file_is_named(tmp_path):

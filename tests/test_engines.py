@@ -1,6 +1,8 @@
 """The three engines against upstream's reference trajectory and against plain C MuJoCo."""
 
 import functools
+import weakref
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mjxbigym
 from mjxbigym import actions
 from mjxbigym.demos.scripted import ScriptedPolicy
+from mjxbigym.doctor import examine
 from mjxbigym.errors import UserError
+from mjxbigym.hardware import tracing_for
 from mjxbigym.protocol import Outcome
 from mjxbigym.rollout import play
+from mjxbigym.sim import engines
 from mjxbigym.sim.engines import make_engine
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.robot import build_robot
@@ -136,10 +141,89 @@ def test_an_error_inside_c_mujoco_is_a_fault_and_not_a_crash():
     assert faults.unstable[0]
 
 
-@pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])
-def test_reference_physics_needs_the_native_engine(engine):
+def test_mjx_jax_refuses_reference_physics():
     with pytest.raises(UserError, match="engine=native"):
-        mjxbigym.make("reach_target_single", engine=engine, wbc="builtin", physics="reference")
+        mjxbigym.make("reach_target_single", engine="mjx_jax", wbc="builtin", physics="reference")
+
+
+@pytest.mark.xdist_group("mjx_warp")
+def test_warp_follows_native_under_reference_physics(groot_folder):
+    """Through the warm-up and the waving. Without its no-slip pass, Warp would be several times further off."""
+    (native, expected), (warp, found) = (started(engine, "reference") for engine in ("native", "mjx_warp"))
+    errors = []
+    for step in range(150):
+        expected, found = native.step(expected, waving(native, step)), warp.step(found, waving(warp, step))
+        errors.append(abs(found.qpos - expected.qpos).max())
+    print(f"largest error {max(errors):.1e}")
+    assert max(errors) < 1e-3
+
+
+@pytest.mark.xdist_group("mjx_warp")
+def test_a_warp_step_depends_on_nothing_before_it(groot_folder):
+    """Its buffers outlive a call, so neither a diverged world nor their release may leave a trace."""
+    env, state = started("mjx_warp", "fast")
+    first = jax.device_get(env.step(state, waving(env, 90)))
+    env.step(state.replace(physics=state.physics.replace(qvel=state.physics.qvel + np.inf)), waving(env, 0))
+    jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
+
+    (worlds,) = map(weakref.ref, env.engine._scene._made.values())
+    env.engine.release()
+    assert worlds() is None
+    jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
+
+
+@pytest.mark.slow
+def test_warps_deterministic_kernels_follow_its_usual_ones(groot_folder):
+    usual, state = started("mjx_warp", "reference")
+    exact = mjxbigym.make("reach_target_dual", 2, "mjx_warp", "groot", "reference")
+    exact.engine.repeat_exactly()
+    assert_allclose(exact.step(state, waving(exact, 90)).qpos, usual.step(state, waving(usual, 90)).qpos, atol=1e-5)
+    assert all(worlds._model.opt.deterministic for worlds in exact.engine._scene._made.values())
+
+
+@pytest.mark.xdist_group("mjx_warp")
+def test_a_warp_control_step_is_one_call(groot_folder):
+    env, state = started("mjx_warp", "fast")
+    code = jax.jit(env.drive).lower(state, waving(env, 0)).as_text()
+    assert code.count("custom_call @_step_worlds") == 1
+    assert "stablehlo.while" not in code
+
+
+@pytest.fixture
+def nvidia_card(monkeypatch):
+    """JAX seems to run on one, which Warp sees only if the test says so."""
+    import warp
+
+    monkeypatch.setattr(engines, "_is_nvidia", lambda: True)
+    monkeypatch.setattr(warp, "get_cuda_supported_archs", lambda: [75, 90])
+
+    def show_to_warp(*architectures):
+        monkeypatch.setattr(warp, "is_cuda_available", lambda: bool(architectures))
+        monkeypatch.setattr(warp, "get_cuda_devices", lambda: [SimpleNamespace(arch=arch) for arch in architectures])
+
+    with tracing_for("gpu"):
+        yield show_to_warp
+
+
+def test_on_a_gpu_auto_follows_the_batch_size(nvidia_card):
+    nvidia_card(90)
+    chosen = [engines.choose_engine("auto", "reference", size)[0] for size in (1, 32, 33, 500)]
+    assert chosen == ["native", "native", "mjx_warp", "mjx_warp"]
+
+
+@pytest.mark.parametrize("architectures", [[], [70]], ids=["old driver", "old card"])
+def test_a_warp_that_cannot_use_the_card_is_found_before_any_work(nvidia_card, architectures, run, tmp_path):
+    nvidia_card(*architectures)
+    assert "R580" in run("train", "task=move_plate", "engine=mjx_warp", "wbc=builtin")
+    assert not any(tmp_path.iterdir())
+    assert engines.choose_engine("auto", "fast", 500) == ("native", engines.warp_obstacle())
+    assert [engines.choose_engine("auto", physics, 4096)[0] for physics in ("fast", "reference")] == [
+        "mjx_jax",
+        "native",
+    ]
+    finding = next(examine(tmp_path))
+    assert finding.verdict == "note"
+    assert "Update the driver" in finding.text
 
 
 @pytest.mark.slow
@@ -153,11 +237,17 @@ def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
 
 
 @pytest.mark.parametrize(
-    "engine", ["native", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mjx_jax", "mjx_warp"))]
+    ("engine", "physics"),
+    [
+        ("native", "fast"),
+        pytest.param("mjx_jax", "fast", marks=pytest.mark.slow),
+        pytest.param("mjx_warp", "fast", marks=pytest.mark.slow),
+        pytest.param("mjx_warp", "reference", marks=pytest.mark.slow),
+    ],
 )
-def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine):
+def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine, physics):
     """S1. The demonstrator lifts it on the native engine, and the arms then keep still."""
-    native, env = (mjxbigym.make("move_plate", 1, name, "builtin") for name in ("native", engine))
+    native, env = (mjxbigym.make("move_plate", 1, name, "builtin", physics) for name in ("native", engine))
     (demo,), state = play(native, ScriptedPolicy(native), [2]), native.reset([2])
     plate, wrist = env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id
     while state.physics.xpos[0, plate, 2] < 0.915:
@@ -173,5 +263,5 @@ def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine):
         slips.append(np.linalg.norm(in_hand(state.physics) - in_hand(start)))
         assert not state.done.any()
         assert held("plate_0").bind(env.model)(jax.tree.map(lambda rows: rows[0], state.physics))
-    print(f"{engine}: slipped {1000 * max(slips):.2f} mm in {len(slips)} steps")
+    print(f"{engine}, {physics}: slipped {1000 * max(slips):.2f} mm in {len(slips)} steps")
     assert (max(slips) < 0.002, state.overflows[0]) == (True, 0)

@@ -1,36 +1,45 @@
 """The online loop, with an agent too simple to take any time."""
 
 import dataclasses
+import itertools
 import json
+import queue
 import shutil
+import threading
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from simple_agents import Counting, OnlineCounting, counting
+from simple_agents import Absorbing, Counting, OnlineCounting, counting
 
 import mjxbigym
 from mjxbigym.agents.actor import Actor
+from mjxbigym.agents.passes import accumulate_gradients
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.devices import Devices
 from mjxbigym.errors import UserError
+from mjxbigym.hardware import tracing_for
 from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
 from mjxbigym.replay import Replay
+from mjxbigym.training import memory
 from mjxbigym.training.learning import Learner
 from mjxbigym.training.loading import load_replay
-from mjxbigym.training.online import OnlineLoop
+from mjxbigym.training.online import HostChunk, OnlineLoop
+from mjxbigym.training.online_step import OnlineStep
 from mjxbigym.training.run import train
+from mjxbigym.training.starts import training_starts
 from mjxbigym.types import Horizon, Scaling
 
 pytestmark = pytest.mark.xdist_group("online")
 
 
-def make_loop(train_config, num_envs, lane_rows=40):
+def make_loop(train_config, num_envs, lane_rows=40, schema=OnlineCounting, on_host=True):
     env = mjxbigym.make("reach_target_single", num_envs, "native", "builtin")
     env.task = dataclasses.replace(env.task, time_limit=6)
-    agent, replay = counting(train_config), Replay(50, 20, 2, num_envs, lane_rows)
+    env.engine.on_host = on_host  # its callbacks also work inside a compiled loop
+    agent, replay = counting(train_config, schema), Replay(50, 20, 2, num_envs, lane_rows)
     actor = Actor(agent, agent, Scaling(jnp.zeros(50), jnp.ones(50), env.action_low, env.action_high))
     stored = replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True)
     return (
@@ -116,12 +125,69 @@ def test_the_last_transition_holds_the_final_observation_and_only_a_timeout_boot
     assert (last.next_observation.rgb[0] != loop.state.observation.rgb[0]).mean() > 0.01
 
 
-def test_a_chunk_does_not_copy_the_replay(story):
-    _, _, replay, loop, *_ = story
-    state = loop.state
-    step = state.actor, jnp.zeros((3, 20)), state.env, state.observation
-    memory = loop._absorb.lower(state, loop._no_updates, 1, *step).compile().memory_analysis()
-    assert memory.temp_size_in_bytes < replay.bytes / 4
+def test_no_step_copies_the_replay(story):
+    env, actor, replay, loop, *_ = story
+    step, state, tally = OnlineStep(env, Learner(actor, replay, Devices())), loop.state, loop._no_updates
+    taken = state.actor, jnp.zeros((3, 20)), state.env, state.observation
+    for function, arguments in ((step.store, taken), (step.chunk, [1])):
+        compiled = jax.jit(function, donate_argnums=0).lower(state, tally, *arguments).compile()
+        assert compiled.memory_analysis().temp_size_in_bytes < replay.bytes / 4, function.__name__
+
+
+def test_the_compiled_loop_equals_the_hosts_through_several_episode_ends(train_config):
+    """The agent's weights are a hash of all that it was given, and steer its actions. The lanes wrap round."""
+    ends = []
+    for on_host in (True, False):
+        *_, loop = make_loop(train_config, 4, lane_rows=16, schema=Absorbing, on_host=on_host)
+        chunks = [loop.advance(granted) for granted in (7, 30, 30, 2, 30, 30, 30, 30, 5)]
+        assert isinstance(loop._chunk, HostChunk) == on_host
+        episodes = [(episode.seed, episode.qpos) for _, ended in chunks for episode in ended]
+        state = loop.state.replace(key=jax.random.key_data(loop.state.key))
+        ends.append((state, [tally for tally, _ in chunks], episodes))
+    assert len(episodes) >= 12
+    jax.tree.map(assert_array_equal, *ends)
+
+
+def test_the_hosts_physics_runs_beside_the_update(train_config, monkeypatch):
+    """Each waits for the other to have begun, which fails if either comes first."""
+    env, *_, loop = make_loop(train_config, 1)
+    both = threading.Barrier(2, timeout=20)
+
+    def meeting(function):
+        return lambda *arguments: (both.wait(), function(*arguments))[1]
+
+    monkeypatch.setattr(env, "drive", meeting(env.drive))
+    monkeypatch.setattr(loop._chunk, "_update", meeting(loop._chunk._update))
+    assert loop.advance(3)[0].interactions == 3
+
+
+def test_starts_are_warmed_up_ahead_of_need_and_go_on_from_any_point(monkeypatch):
+    env, threads = mjxbigym.make("reach_target_single", 1, "native", "builtin"), queue.Queue()
+    warm_up = env.warm_up
+    monkeypatch.setattr(env, "warm_up", lambda seeds: (threads.put(threading.current_thread()), warm_up(seeds))[1])
+    starts = training_starts(env, seed=3, skipped=0)
+    seeds = [seed for seed, _ in itertools.islice(starts, 4)]
+    assert seeds == list(np.random.default_rng(3).integers(EVALUATION_SEEDS.stop, 2**32, 4))
+    assert threads.get() is threading.current_thread()
+    assert threads.get(timeout=20) is not threading.current_thread()
+    sixth = [next(starts), next(starts)][1]
+    jax.tree.map(assert_array_equal, next(training_starts(env, seed=3, skipped=5)), sixth)
+
+
+@pytest.mark.parametrize(("free", "microbatch"), [(10**9, 64), (12_000_000, 16)])
+def test_a_gpu_takes_the_whole_batch_unless_its_memory_is_short(monkeypatch, free, microbatch):
+    """Each sample needs half a megabyte."""
+    monkeypatch.setattr(memory, "free_bytes", lambda: free)
+
+    def of_microbatch(rows):
+        wide = jax.lax.optimization_barrier(jnp.sort(rows[:, None] + jnp.arange(2**17)))
+        return jnp.array([len(rows) ** 2, wide[:, 0].sum()])
+
+    update = memory.WithinMemory(lambda total, rows: total + accumulate_gradients(of_microbatch, rows, None), 64)
+    with tracing_for("gpu"):
+        squares, total = update(jnp.zeros(2), jnp.arange(64.0))
+    assert squares == 64 * microbatch
+    assert total == sum(range(64))
 
 
 def test_kept_episodes_give_back_the_transitions_that_the_run_stored(story):

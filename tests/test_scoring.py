@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.protocol import Outcome
-from mjxbigym.rollout import IdlePolicy, play, play_all
+from mjxbigym.rollout import IdlePolicy, play, play_all, warmed_up
 
 
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
@@ -55,8 +55,8 @@ class Quitting(IdlePolicy):
 
 def test_slots_are_refilled_across_policies_and_each_seed_warms_up_once(monkeypatch):
     env, warmed, seeds = mjxbigym.make("reach_target_single", 2, "native", "builtin"), [], [9, 1, 2, 3]
-    reset, policies = env.reset, [Quitting(env), Quitting(env)]
-    monkeypatch.setattr(env, "reset", lambda batch: (warmed.extend(batch), reset(batch))[1])
+    warm_up, policies = env.warm_up, [Quitting(env), Quitting(env)]
+    monkeypatch.setattr(env, "warm_up", lambda batch: (warmed.extend(batch), warm_up(batch))[1])
     played = list(play_all(env, ((policy, seed) for policy in policies for seed in seeds), seeds))
     assert warmed == seeds
     assert sorted((policies.index(p), e.seed, len(e), e.outcome) for p, _, e in played) == sorted(
@@ -66,6 +66,15 @@ def test_slots_are_refilled_across_policies_and_each_seed_warms_up_once(monkeypa
     assert policies[0].asked == [2] * 9 + [1]  # and then the second takes the free slot
     first, second = (next(e for p, _, e in played if p is policy and e.seed == 9) for policy in policies)
     assert_array_equal(first.qpos, second.qpos)
+
+
+def test_a_task_with_one_layout_warms_up_once(monkeypatch):
+    env, warmed = mjxbigym.make("dishwasher_close", 2, "native", "builtin"), []
+    warm_up = env.warm_up
+    monkeypatch.setattr(env, "warm_up", lambda batch: (warmed.append(batch), warm_up(batch))[1])
+    starts = dict(warmed_up(env, range(7)))
+    assert warmed == [[0, 1]]
+    assert_array_equal(starts[6].qpos, warm_up([6, 6]).qpos[0])
 
 
 def test_equal_layouts_warm_up_once_to_the_state_that_each_would_reach():

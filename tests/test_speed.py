@@ -24,6 +24,7 @@ from mjxbigym.benchmark.commands import peak_gigabytes
 from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import race
 from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.cli.compilations import follow_compilations
 from mjxbigym.devices import Devices
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.replay import Replay
@@ -91,7 +92,7 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
     )
     assert run("train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590") == ""
     assert (events[0], events[-6:]) == ("compiled", ["ended"] * 6)
-    assert any(Path(jax.config.jax_compilation_cache_dir).glob("*_store_and_update*"))
+    assert any(Path(jax.config.jax_compilation_cache_dir).glob("jit_update-*"))
 
 
 def test_a_cache_entry_that_was_cut_short_is_made_again(tmp_path):
@@ -125,6 +126,23 @@ def test_a_long_silence_is_broken(monkeypatch, capsys):
     with progress.never_silent():
         time.sleep(0.5)
     assert capsys.readouterr().err.startswith("Still working")
+
+
+def test_a_long_compilation_says_what_it_is(monkeypatch, capsys):
+    compile_ = compiler.compile_or_get_cached
+    monkeypatch.setattr(compiler, "compile_or_get_cached", lambda *a, **k: (time.sleep(0.5), compile_(*a, **k))[1])
+    monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0.05)
+    follow_compilations()
+
+    def update():
+        return 1.0
+
+    with progress.never_silent():
+        jax.jit(update)()
+        time.sleep(0.5)
+    said = capsys.readouterr().err.splitlines()
+    assert any(line.startswith("Still compiling the agent's update") for line in said)
+    assert said[-1].startswith("Still working")
 
 
 def test_two_devices_learn_what_one_does(run, tmp_path):

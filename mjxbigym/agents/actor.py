@@ -81,7 +81,10 @@ class Actor:
             plan = self.agent.plan(params, stack, keys)
             return select(due, carry.ensemble.add(plan, horizon.ensemble_gain), carry.ensemble)
 
-        ensemble, action = jax.lax.cond(due.any(), with_new_plans, lambda: carry.ensemble).pop()
+        if horizon.executed == 1:  # always due; a branch would make the host wait for the GPU
+            ensemble, action = with_new_plans().pop()
+        else:
+            ensemble, action = jax.lax.cond(due.any(), with_new_plans, lambda: carry.ensemble).pop()
         return ActorCarry(stack, ensemble, carry.seed, carry.steps + 1), action
 
 

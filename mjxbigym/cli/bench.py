@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, OmegaConf
 
+from mjxbigym.cli.compilations import follow_compilations
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import compose, to_dataclass
 
@@ -35,6 +36,7 @@ def _bench(settings: DictConfig) -> None:
     from mjxbigym.benchmark.run import run_benchmark, tabulated
     from mjxbigym.reports.formats import as_text
 
+    follow_compilations()
     own = OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "demos"])  # which a preset sets
     rows = run_benchmark(to_dataclass(own, BenchConfig), _agent)
     print(as_text(tabulated(rows)))

@@ -1,9 +1,9 @@
 """Make, list, verify, show or export demonstrations."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+import joblib
+from joblib.externals.loky import ProcessPoolExecutor
 from omegaconf import DictConfig
 from tabulate import tabulate
 
@@ -24,6 +24,7 @@ def _demos(settings: DictConfig) -> None:
     if (jobs := min(command.jobs, len(tasks))) == 1:
         rows = list(map(handle, tasks))
     else:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:  # JAX does not survive a fork
+        share = {"LOKY_MAX_CPU_COUNT": str(max(joblib.cpu_count() // jobs, 1))}  # of the cores, for each job's workers
+        with ProcessPoolExecutor(jobs, env=share) as pool:
             rows = list(pool.map(handle, tasks))
     print(tabulate(rows, "keys", disable_numparse=True))

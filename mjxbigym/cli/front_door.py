@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 
 from mjxbigym.cache import keep_compiled_code
 from mjxbigym.cli import sweeps
+from mjxbigym.cli.compilations import follow_compilations
 from mjxbigym.cli.mistakes import MISTAKES, explain
 from mjxbigym.cli.settings import CONF, compose
 from mjxbigym.interruptions import Stopped, stoppable
@@ -35,6 +36,8 @@ def run_command(
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room for Warp, and for a second job
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses to have it under both its names
         os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.95")  # the most that it may grow to
+    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
+        os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"  # for C MuJoCo; the first stays the default
     sweep, mistakes = sweeps.Sweep(config_name, check), list[Exception]()
 
     @hydra.main(str(CONF), config_name, version_base="1.3")
@@ -46,6 +49,7 @@ def run_command(
             with stoppable(), contextlib.nullcontext() if waits else never_silent():
                 if compiles:
                     keep_compiled_code()
+                    follow_compilations()
                 command(sweep.named(compose(config_name, overrides)))
         except Stopped as stop:
             _leave(stop)

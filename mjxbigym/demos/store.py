@@ -5,17 +5,17 @@ from pathlib import Path
 from filelock import FileLock
 
 from mjxbigym.cache import cache_folder
-from mjxbigym.demos.scripted import REVISION, ScriptedPolicy
+from mjxbigym.demos.scripted import REVISION
+from mjxbigym.demos.workers import BATCH, demonstrate
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.progress import progress_bar
 from mjxbigym.protocol import Outcome
 from mjxbigym.provenance import digest, fingerprint
-from mjxbigym.rollout import play
 
 MOST_DEMOS = 10_000
-_BATCH = 20
+_SPARE_ATTEMPTS = 20
 
 
 def scripted_demos(env: Env, count: int) -> list[Episode]:
@@ -23,19 +23,19 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
 
     They always come from the native engine, because the scripts run on the host. Every engine then trains on the same.
     """
-    studio = _studio(env, min(count, _BATCH))
+    studio = _studio(env)
     folder = _folder(studio)
     folder.mkdir(parents=True, exist_ok=True)
     demos: list[Episode] = []
     tried = 0
     with FileLock(folder / ".lock"):  # jobs that start together make them once
         while len(demos) < count:
-            if tried > 4 * count + _BATCH:
+            if tried > 4 * count + _SPARE_ATTEMPTS:
                 raise UserError(f"The demonstrator of {env.task.name} succeeded only {len(demos)} times in {tried}.")
             paths = {seed: folder / f"{seed}.npz" for seed in range(tried + 1, tried + 1 + count - len(demos))}
             if missing := [seed for seed, path in paths.items() if not path.exists()]:
                 with progress_bar(f"Demonstrating {env.task.name}", len(missing), "episode") as bar:
-                    for episode in play(studio, ScriptedPolicy(studio), missing):
+                    for episode in demonstrate(studio, missing):
                         episode.save(paths[episode.seed])
                         bar.update()
             demos += [episode for episode in map(Episode.load, paths.values()) if episode.outcome == Outcome.SUCCESS]
@@ -45,12 +45,12 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
 
 def cached_attempts(env: Env) -> list[Episode]:
     """Every episode that the demonstrator has played for this task, controller and physics, failures included."""
-    paths = sorted(_folder(_studio(env, 1)).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
+    paths = sorted(_folder(_studio(env)).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
     return [Episode.load(path) for path in paths]
 
 
-def _studio(env: Env, size: int) -> Env:
-    return Env(env.task, size, "native", env.wbc, env.physics, env.max_contacts)
+def _studio(env: Env) -> Env:
+    return Env(env.task, BATCH, "native", env.wbc, env.physics, env.max_contacts)
 
 
 def _folder(studio: Env) -> Path:

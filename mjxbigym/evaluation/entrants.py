@@ -25,6 +25,7 @@ from mjxbigym.reports.loongforge import task_id
 from mjxbigym.reports.records import Checkpoint, Entry
 from mjxbigym.rollout import IdlePolicy, Policy
 from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.sim.engines import choose_engine
 from mjxbigym.tasks import TASKS, get_task
 from mjxbigym.tasks.task import Task
 
@@ -47,7 +48,11 @@ def usual_batch() -> int:
 def make_env(config: EvaluateConfig, task: Task, wbc: str, physics: str, blank_cameras: bool = False) -> Env:
     usual = min(usual_batch(), SCORED_CHECKPOINTS * config.episodes)
     size = config.num_envs or config.devices * math.ceil(usual / config.devices)
-    env = make(task, size, config.engine, wbc, physics, config.max_contacts, blank_cameras, config.devices)
+    # The engine is part of a result's fingerprint, so it must not change when more episodes are asked for.
+    engine, reason = choose_engine(config.engine, physics, config.num_envs or usual_batch())
+    max_contacts = None if engine == "native" else config.max_contacts
+    env = make(task, size, engine, wbc, physics, max_contacts, blank_cameras, config.devices)
+    env.engine_reason = reason
     say(f"{task.name}: {describe_choices(env)}")
     return env
 

@@ -61,6 +61,7 @@ class ProgramConfig(PolicyConfig):
             interactions=spent or 0,
         )
         entry.departures.extend(["interface=tools (paper: strict)"] * (self.interface != "strict"))
+        env.engine.repeat_exactly()  # so that only the program can fail the repeat check
         log = Path(config.out).expanduser() / "program.log"
         return Entrant(entry, env, lambda _: ProgramPolicy(env, self, log, forbidden), alone=True, repeated=_REPEATED)
 

@@ -54,6 +54,8 @@ def evaluate(config: EvaluateConfig, entrants: Sequence[Entrant]) -> tuple[list[
         for task, of_task in group(entrants, lambda entrant: entrant.entry.task).items():
             with _alone_on(task, ledger):
                 unscored += _complete(of_task, config, ledger)
+            for entrant in of_task:
+                entrant.env.engine.release()
         for entrant in entrants:
             if entrant.repeated and not unscored:
                 _repeat(entrant, config.seeds[: entrant.repeated], ledger)

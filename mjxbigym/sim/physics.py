@@ -38,7 +38,7 @@ class Faults(struct.PyTreeNode):
 
 
 class Engine(Protocol):
-    """Both methods are pure, trace under `jit` and `scan`, and take any number of worlds."""
+    """`step` and `place` are pure, trace under `jit` and `scan`, and take any number of worlds."""
 
     on_host: bool  # whether compiled code calls back to Python for them, which JAX's compile cache cannot store
 
@@ -47,6 +47,17 @@ class Engine(Protocol):
 
     def place(self, physics: Physics) -> Physics:
         """Compute the body poses from `qpos` and `mocap_pos`. Touches stay as they are."""
+
+    def repeat_exactly(self) -> None:
+        """From now on, equal states and controls must give equal results, even at a cost in speed."""
+
+    def release(self) -> None:
+        """Free the memory that is kept between calls. A later call takes it again."""
+
+
+def diverged(qpos: jax.Array, qvel: jax.Array, qacc: jax.Array) -> jax.Array:
+    """C MuJoCo's own test of one world: a value that is huge or not a number."""
+    return ~jnp.all(jnp.abs(jnp.concatenate([qpos, qvel, qacc])) <= mujoco.mjMAXVAL)
 
 
 def substeps(model: mujoco.MjModel) -> int:

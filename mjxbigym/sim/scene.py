@@ -13,7 +13,7 @@ from mjxbigym.sim.robot import build_robot
 from mjxbigym.sim.shapes import Surface, add_geom
 from mjxbigym.sim.touches import Touch, add_touch_sensor
 
-# Time step (s) and no-slip iterations. MJX has no no-slip pass, so only the native engine runs `reference`.
+# Time step (s) and no-slip iterations. `mjx_jax` has no no-slip pass, so it cannot run `reference`.
 PHYSICS = {"fast": (0.002, 0), "reference": (0.001, 2)}
 FACING_ROBOT = -math.pi / 2  # the yaw that turns a fixture's front towards the robot
 

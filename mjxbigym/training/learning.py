@@ -1,5 +1,6 @@
 """What the online and the offline loop have in common: the update, and what they report to the run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -13,6 +14,7 @@ from mjxbigym.agents.products import precision
 from mjxbigym.devices import Devices
 from mjxbigym.episode import Episode
 from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.training.memory import WithinMemory
 from mjxbigym.types import Metrics
 
 
@@ -65,6 +67,9 @@ class Learner:
     def init(self, key: jax.Array) -> Any:
         example = self.actor.init(jnp.zeros(1, jnp.uint32)).stack
         return self.devices.replicate(jax.jit(self.actor.agent.init)(example, key))
+
+    def jit_within_memory(self, function: Callable[..., Any]) -> WithinMemory:
+        return WithinMemory(function, sum(self.actor.config.batch_sizes))
 
     def no_updates(self, agent_state: Any, stored: ReplayState) -> Tally:
         return Tally.empty(self.update.eval_shape(agent_state, stored, jax.random.key(0))[1])

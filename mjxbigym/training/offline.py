@@ -17,7 +17,7 @@ class OfflineLoop:
 
     def __init__(self, learner: Learner, stored: ReplayState, seed: int):
         self._learner, self.replay = learner, learner.replay
-        self._compiled_chunk = jax.jit(self._chunk, donate_argnums=0)
+        self._compiled_chunk = learner.jit_within_memory(self._chunk)
         agent_key, key = jax.random.split(jax.random.key(seed))
         self.restore((learner.init(agent_key), key), stored)
 

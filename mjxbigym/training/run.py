@@ -82,7 +82,7 @@ def _make_env(config: TrainConfig) -> Env:
         chosen["engine"],
         chosen["wbc"],
         config.physics,
-        config.max_contacts,
+        None if chosen["engine"] == "native" else config.max_contacts,
         config.blank_cameras,
     )
     if "engine" in earlier:

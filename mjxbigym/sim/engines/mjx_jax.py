@@ -8,13 +8,12 @@ import mujoco
 from mujoco import mjx
 
 from mjxbigym.hardware import on_cpu
-from mjxbigym.sim.engines import mjx_data
 from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
-from mjxbigym.sim.physics import Faults, Physics, substeps
+from mjxbigym.sim.physics import Engine, Faults, Physics, diverged, substeps
 from mjxbigym.sim.touches import sensed_geoms
 
 
-class JaxEngine:
+class JaxEngine(Engine):
     on_host = False
 
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
@@ -38,18 +37,29 @@ class JaxEngine:
 
     def place(self, physics: Physics) -> Physics:
         with jax.default_matmul_precision("highest"):
-            return mjx_data.place(self._model, self._blank, physics)
+            return jax.vmap(lambda world: self._read(self._load(world), world.touching))(physics)
 
     def _step_world(self, physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
         def substep(physics: Physics, _: None) -> tuple[Physics, Faults]:
-            data, overflow = self._integrate(mjx_data.load(self._blank, physics).replace(ctrl=ctrl))
+            data, overflow = self._integrate(self._load(physics).replace(ctrl=ctrl))
             moved = physics.replace(qpos=data.qpos, qvel=data.qvel, qacc_warmstart=data.qacc_warmstart)
-            return moved, Faults(mjx_data.diverged(data), overflow)
+            return moved, Faults(diverged(data.qpos, data.qvel, data.qacc), overflow)
 
         physics, faults = jax.lax.scan(substep, physics, length=self._substeps)
-        data = mjx_data.load(self._blank, physics)
+        data = self._load(physics)
         touching = self._touching(data) if self._sensed.size else physics.touching
-        return mjx_data.read(self._model, data, touching), jax.tree.map(jnp.any, faults)
+        return self._read(data, touching), jax.tree.map(jnp.any, faults)
+
+    def _load(self, physics: Physics) -> mjx.Data:
+        return self._blank.replace(
+            qpos=physics.qpos, qvel=physics.qvel, qacc_warmstart=physics.qacc_warmstart, mocap_pos=physics.mocap_pos
+        )
+
+    def _read(self, data: mjx.Data, touching: jax.Array) -> Physics:
+        """The state of `data`, with the body poses brought up to date."""
+        data = mjx.kinematics(self._model, data)
+        poses = data.xpos, data.xmat.reshape(-1, 3, 3)
+        return Physics(data.qpos, data.qvel, data.qacc_warmstart, data.mocap_pos, *poses, touching)
 
     def _touching(self, data: mjx.Data) -> jax.Array:
         contact = self._contacts.collide(mjx.kinematics(self._model, data))[0]._impl.contact

@@ -1,60 +1,95 @@
-"""MJX with the MuJoCo Warp backend: the engine for NVIDIA cards. It also runs, slowly, on a CPU."""
+"""MuJoCo Warp, as MJX ships it: the engine for large batches on NVIDIA cards. It also runs, slowly, on a CPU.
+
+A control step is one call from JAX, which passes only the few arrays of `Physics`. The rest stays in Warp's memory.
+"""
+
+import weakref
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import warp
-from mujoco import mjx
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
-from mujoco.mjx.warp.types import GraphMode
 
-from mjxbigym.sim.engines import mjx_data
-from mjxbigym.sim.physics import Faults, Physics, substeps
+from mjxbigym.sim.engines.warp_worlds import Scene
+from mjxbigym.sim.physics import Engine, Faults, Physics, diverged
 
 # The other flags report a solver or a collision query that stopped at its limit, which C MuJoCo also accepts.
 _FULL_BUFFERS = int(
     OverflowType.NEFC | OverflowType.NJMAX_NNZ | OverflowType.BROADPHASE | OverflowType.NARROWPHASE | OverflowType.CCD
 )
 
+# Compiled code names a scene by its place here, and may outlive the engine that it was traced from.
+_scenes: list[tuple[Scene, "weakref.ref[WarpEngine]"]] = []
 
-class WarpEngine:
+
+class WarpEngine(Engine):
     on_host = False
 
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
         warp.config.log_level = warp.LOG_WARNING
-        self._host_model = model
-        self._max_contacts = max_contacts
-        # XLA moves buffers between calls. Staging keeps Warp from capturing its CUDA graph anew each time.
-        graph_mode = None if jax.default_backend() == "cpu" else GraphMode.WARP_STAGED
-        device_model = mjx.put_model(model, impl="warp", graph_mode=graph_mode)
-        device_model = device_model.tree_replace({"opt._impl.warn_overflow": 0})  # reported as a fault instead
-        if model.nsensor:
-            # MJX hands these bit masks of sensor types to JAX as int32, and a contact sensor is bit 42. They only let
-            # Warp skip work, so they can say that no type is sure to occur and that any may.
-            masks = {"_impl.sensor_plain_types": 0, "_impl.sensor_maybe_plain_types": -1}
-            device_model = device_model.tree_replace(masks)
-        self._model = device_model
+        for scene, engine in _scenes:
+            if engine() is None:
+                scene.release()
+        self._scene, self._number = Scene(model, max_contacts), len(_scenes)
+        _scenes.append((self._scene, weakref.ref(self)))
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
-        blank = self._blank(len(ctrl))
-
-        def step_world(physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
-            data = mjx_data.load(blank, physics).replace(ctrl=ctrl)
-            data = jax.lax.fori_loop(0, substeps(self._host_model), lambda _, data: mjx.step(self._model, data), data)
-            if self._host_model.nsensor:  # a step leaves the sensors at the state before it
-                data = mjx.forward(self._model, data)
-            flags = jnp.reshape(data._impl.overflow, ())  # accumulated over the substeps
-            faults = Faults(mjx_data.diverged(data), flags & _FULL_BUFFERS != 0)
-            return mjx_data.read(self._model, data, data.sensordata > 0), faults
-
-        return jax.vmap(step_world)(physics, ctrl)
+        shapes = {"xpos": physics.xpos.shape[:2], "xmat": physics.xpos.shape[:2], "qacc": physics.qvel.shape}
+        shapes |= {"sensordata": physics.touching.shape, "overflow": ctrl.shape[:1]}
+        state = physics.qpos, physics.qvel, physics.qacc_warmstart
+        qpos, qvel, qacc_warmstart, xpos, xmat, qacc, sensordata, flags = _step(
+            self._number, physics.mocap_pos, ctrl, *state, output_dims=shapes
+        )
+        unstable = jax.vmap(diverged)(qpos, qvel, qacc) | (flags & int(OverflowType.BADQACC) != 0)
+        stepped = Physics(qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, xmat, sensordata > 0)
+        return stepped, Faults(unstable, flags & _FULL_BUFFERS != 0)
 
     def place(self, physics: Physics) -> Physics:
-        return mjx_data.place(self._model, self._blank(1), physics)  # no contacts are needed
+        xpos, xmat = _place(self._number, physics.mocap_pos, physics.qpos, output_dims=physics.xpos.shape[:2])
+        return physics.replace(xpos=xpos, xmat=xmat)
 
-    def _blank(self, worlds: int) -> mjx.Data:
-        # All worlds share the contact buffer, which also holds the broad phase's candidate pairs. A contact takes
-        # up to four constraint rows, and a joint up to two: its limit and its friction.
-        rows = 4 * self._max_contacts + 2 * self._host_model.njnt
-        with jax.ensure_compile_time_eval():
-            return mjx.make_data(self._host_model, impl="warp", naconmax=4 * self._max_contacts * worlds, njmax=rows)
+    def repeat_exactly(self) -> None:
+        self._scene.release()
+        self._scene.is_deterministic = True
+
+    def release(self) -> None:
+        self._scene.release()
+
+
+def _step_worlds(
+    scene: int,
+    mocap_pos: warp.array2d[warp.vec3],
+    ctrl: warp.array2d[float],
+    qpos: warp.array2d[float],
+    qvel: warp.array2d[float],
+    qacc_warmstart: warp.array2d[float],
+    xpos: warp.array2d[warp.vec3],
+    xmat: warp.array2d[warp.mat33],
+    qacc: warp.array2d[float],
+    sensordata: warp.array2d[float],
+    overflow: warp.array[int],
+) -> None:
+    worlds = _scenes[scene][0].worlds(len(qpos))
+    state = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qacc_warmstart}
+    worlds.load(mocap_pos=mocap_pos, ctrl=ctrl, **state)
+    worlds.step()
+    worlds.read(xpos=xpos, xmat=xmat, qacc=qacc, sensordata=sensordata, overflow=overflow, **state)
+
+
+def _place_worlds(
+    scene: int,
+    mocap_pos: warp.array2d[warp.vec3],
+    qpos: warp.array2d[float],
+    xpos: warp.array2d[warp.vec3],
+    xmat: warp.array2d[warp.mat33],
+) -> None:
+    worlds = _scenes[scene][0].worlds(len(qpos))
+    worlds.load(mocap_pos=mocap_pos, qpos=qpos)
+    worlds.place()
+    worlds.read(xpos=xpos, xmat=xmat)
+
+
+# Warp can capture these calls as graphs itself, but then never frees them. `Worlds` captures its own instead.
+_UNCAPTURED = warp.JaxCallableGraphMode.NONE
+_step = warp.jax_callable(_step_worlds, 8, _UNCAPTURED, in_out_argnames=["qpos", "qvel", "qacc_warmstart"])
+_place = warp.jax_callable(_place_worlds, 2, _UNCAPTURED)

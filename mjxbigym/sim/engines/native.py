@@ -10,12 +10,12 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from mjxbigym.sim.physics import Faults, Physics, substeps
+from mjxbigym.sim.physics import Engine, Faults, Physics, substeps
 
 _FULL_BUFFERS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
 
-class NativeEngine:
+class NativeEngine(Engine):
     """Integrates in float64 within a control step. Its batches are scratch space: every call loads the whole state."""
 
     on_host = True
@@ -36,6 +36,10 @@ class NativeEngine:
 
     def place(self, physics: Physics) -> Physics:
         return jax.pure_callback(self._place, physics, _pack(physics)).replace(touching=physics.touching)
+
+    def release(self) -> None:
+        with self._lock:
+            self._batches.clear()
 
     def _step(self, packed: jax.Array) -> tuple[Physics, Faults]:
         with self._lock:

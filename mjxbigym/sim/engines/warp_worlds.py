@@ -1,0 +1,86 @@
+"""What MuJoCo Warp keeps on a device for a scene: its model, its buffers and its captured graphs."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import mujoco
+import warp
+from mujoco.mjx.third_party import mujoco_warp
+
+from mjxbigym.progress import compiling
+from mjxbigym.sim.physics import substeps
+
+
+class Worlds:
+    """A batch on Warp's current device. It is scratch space: every call loads the whole state."""
+
+    def __init__(self, model: mujoco.MjModel, count: int, max_contacts: int, is_deterministic: bool):
+        self.device = warp.get_device()
+        self._substeps = substeps(model)
+        self._model = mujoco_warp.put_model(model)
+        self._model.opt.warn_overflow = 0  # it is reported as a fault instead
+        self._model.opt.deterministic = is_deterministic
+        # All worlds share the contact buffer, which also holds the broad phase's candidate pairs. A contact takes
+        # up to four constraint rows, and a joint up to two: its limit and its friction.
+        rows = 4 * max_contacts + 2 * model.njnt
+        self._data = mujoco_warp.make_data(model, count, naconmax=4 * max_contacts * count, njmax=rows)
+
+    def load(self, **arrays: warp.array) -> None:
+        for name, array in arrays.items():
+            warp.copy(getattr(self._data, name), array)
+
+    def read(self, **arrays: warp.array) -> None:
+        for name, array in arrays.items():
+            warp.copy(array, getattr(self._data, name))
+
+    def step(self) -> None:
+        """One control step. The overflow flags are those of all its substeps."""
+        self._data.overflow.zero_()
+        for _ in range(self._substeps):
+            warp.capture_launch(self._substep)
+        if self._model.nsensor:  # a step leaves the sensors at the state before it
+            warp.capture_launch(self._sense)
+        else:
+            self.place()
+
+    def place(self) -> None:
+        warp.capture_launch(self._kinematics)
+
+    @cached_property
+    def _substep(self) -> warp.Graph:
+        return self._capture(mujoco_warp.step)
+
+    @cached_property
+    def _sense(self) -> warp.Graph:
+        return self._capture(mujoco_warp.forward)
+
+    @cached_property
+    def _kinematics(self) -> warp.Graph:
+        return self._capture(mujoco_warp.kinematics)
+
+    def _capture(self, stage: Callable[[mujoco_warp.Model, mujoco_warp.Data], None]) -> warp.Graph:
+        # On JAX's own stream, the graph would also take in what other threads enqueue while the kernels compile.
+        stream = warp.Stream(self.device) if self.device.is_cuda else None
+        with compiling("MuJoCo Warp's kernels"), warp.ScopedStream(stream), warp.ScopedCapture() as capture:
+            stage(self._model, self._data)
+        return capture.graph
+
+
+class Scene:
+    """Makes the `Worlds` of each device and batch size when they are first needed."""
+
+    def __init__(self, model: mujoco.MjModel, max_contacts: int):
+        self.is_deterministic = False
+        self._model, self._max_contacts = model, max_contacts
+        self._made: dict[tuple[str, int], Worlds] = {}
+
+    def worlds(self, count: int) -> Worlds:
+        key = warp.get_device().alias, count
+        if key not in self._made:
+            self._made[key] = Worlds(self._model, count, self._max_contacts, self.is_deterministic)
+        return self._made[key]
+
+    def release(self) -> None:
+        made, self._made = self._made, {}
+        for worlds in made.values():
+            warp.synchronize_device(worlds.device)  # their graphs may still be running
