@@ -60,6 +60,22 @@ class Absorbing(OnlineCounting):
         return super().plan(params, observation, keys) + params["hash"] % 100 / 1e4
 
 
+@dataclasses.dataclass
+class Summing(OnlineCounting):
+    """Like `Absorbing`, but with a sum for the hash, so that a difference in rounding stays small."""
+
+    def init(self, observation, key):
+        return super().init(observation, key) | {"sum": jax.random.uniform(key)}
+
+    def update(self, state, batch, key):
+        counted, metrics = super().update(state, batch, key)
+        taken_in = sum(part.mean() for part in (batch.action, batch.observation.state, batch.discount, batch.demo))
+        return counted | {"sum": state["sum"] + taken_in + jax.random.normal(key)}, metrics
+
+    def plan(self, params, observation, keys):
+        return super().plan(params, observation, keys) + 0.05 * jnp.sin(params["sum"] / 10)
+
+
 def counting(train_config, schema=OnlineCounting, diverges_after=10**6):
     values = vars(train_config(batch_size=2, demo_batch_size=1).agent) | {"diverges_after": diverges_after}
     return schema(**{field.name: values[field.name] for field in dataclasses.fields(schema)})

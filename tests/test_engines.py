@@ -217,10 +217,8 @@ def test_a_warp_that_cannot_use_the_card_is_found_before_any_work(nvidia_card, a
     assert "R580" in run("train", "task=move_plate", "engine=mjx_warp", "wbc=builtin")
     assert not any(tmp_path.iterdir())
     assert engines.choose_engine("auto", "fast", 500) == ("native", engines.warp_obstacle())
-    assert [engines.choose_engine("auto", physics, 4096)[0] for physics in ("fast", "reference")] == [
-        "mjx_jax",
-        "native",
-    ]
+    assert engines.choose_engine("auto", "fast", 4096)[0] == "mjx_jax"
+    assert engines.choose_engine("auto", "reference", 4096)[0] == "native"
     finding = next(examine(tmp_path))
     assert finding.verdict == "note"
     assert "Update the driver" in finding.text

@@ -50,9 +50,11 @@ class Engine(Protocol):
 
     def repeat_exactly(self) -> None:
         """From now on, equal states and controls must give equal results, even at a cost in speed."""
+        return None
 
     def release(self) -> None:
         """Free the memory that is kept between calls. A later call takes it again."""
+        return None
 
 
 def diverged(qpos: jax.Array, qvel: jax.Array, qacc: jax.Array) -> jax.Array:

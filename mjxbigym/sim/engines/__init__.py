@@ -14,8 +14,8 @@ ENGINES = ("auto", "mjx_warp", "mjx_jax", "native")
 _MOST_ON_HOST = 32  # environments; a step of Warp takes about as long for one world as for hundreds
 _MOST_ON_HOST_WITHOUT_WARP = 512  # and a step of `mjx_jax` takes several times longer still
 _NO_CARD = (
-    "Warp finds no card that it can use, although JAX does. It needs NVIDIA's driver R580 or newer, and compute capability 7.5. "
-    "Update the driver, or use engine=native"
+    "Warp finds no card that it can use, although JAX does. It needs NVIDIA's driver R580 or newer, "
+    "and compute capability 7.5. Update the driver, or use engine=native"
 )
 
 

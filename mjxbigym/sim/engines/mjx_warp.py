@@ -6,8 +6,10 @@ A control step is one call from JAX, which passes only the few arrays of `Physic
 import weakref
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import warp
+from jax.scipy.spatial.transform import Rotation
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
 
 from mjxbigym.sim.engines.warp_worlds import Scene
@@ -34,19 +36,19 @@ class WarpEngine(Engine):
         _scenes.append((self._scene, weakref.ref(self)))
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
-        shapes = {"xpos": physics.xpos.shape[:2], "xmat": physics.xpos.shape[:2], "qacc": physics.qvel.shape}
+        shapes = {"xpos": physics.xpos.shape[:2], "xquat": physics.xpos.shape[:2], "qacc": physics.qvel.shape}
         shapes |= {"sensordata": physics.touching.shape, "overflow": ctrl.shape[:1]}
         state = physics.qpos, physics.qvel, physics.qacc_warmstart
-        qpos, qvel, qacc_warmstart, xpos, xmat, qacc, sensordata, flags = _step(
+        qpos, qvel, qacc_warmstart, xpos, xquat, qacc, sensordata, flags = _step(
             self._number, physics.mocap_pos, ctrl, *state, output_dims=shapes
         )
         unstable = jax.vmap(diverged)(qpos, qvel, qacc) | (flags & int(OverflowType.BADQACC) != 0)
-        stepped = Physics(qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, xmat, sensordata > 0)
+        stepped = Physics(qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, _matrices(xquat), sensordata > 0)
         return stepped, Faults(unstable, flags & _FULL_BUFFERS != 0)
 
     def place(self, physics: Physics) -> Physics:
-        xpos, xmat = _place(self._number, physics.mocap_pos, physics.qpos, output_dims=physics.xpos.shape[:2])
-        return physics.replace(xpos=xpos, xmat=xmat)
+        xpos, xquat = _place(self._number, physics.mocap_pos, physics.qpos, output_dims=physics.xpos.shape[:2])
+        return physics.replace(xpos=xpos, xmat=_matrices(xquat))
 
     def repeat_exactly(self) -> None:
         self._scene.release()
@@ -54,6 +56,11 @@ class WarpEngine(Engine):
 
     def release(self) -> None:
         self._scene.release()
+
+
+def _matrices(quaternions: jax.Array) -> jax.Array:
+    """MuJoCo puts a quaternion's scalar first, and SciPy last."""
+    return Rotation.from_quat(jnp.roll(quaternions, -1, axis=-1)).as_matrix()
 
 
 def _step_worlds(
@@ -64,16 +71,16 @@ def _step_worlds(
     qvel: warp.array2d[float],
     qacc_warmstart: warp.array2d[float],
     xpos: warp.array2d[warp.vec3],
-    xmat: warp.array2d[warp.mat33],
+    xquat: warp.array2d[warp.quat],
     qacc: warp.array2d[float],
     sensordata: warp.array2d[float],
     overflow: warp.array[int],
 ) -> None:
-    worlds = _scenes[scene][0].worlds(len(qpos))
+    worlds = _scenes[scene][0].worlds(qpos.shape[0])
     state = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qacc_warmstart}
     worlds.load(mocap_pos=mocap_pos, ctrl=ctrl, **state)
     worlds.step()
-    worlds.read(xpos=xpos, xmat=xmat, qacc=qacc, sensordata=sensordata, overflow=overflow, **state)
+    worlds.read(xpos=xpos, xquat=xquat, qacc=qacc, sensordata=sensordata, overflow=overflow, **state)
 
 
 def _place_worlds(
@@ -81,12 +88,12 @@ def _place_worlds(
     mocap_pos: warp.array2d[warp.vec3],
     qpos: warp.array2d[float],
     xpos: warp.array2d[warp.vec3],
-    xmat: warp.array2d[warp.mat33],
+    xquat: warp.array2d[warp.quat],
 ) -> None:
-    worlds = _scenes[scene][0].worlds(len(qpos))
+    worlds = _scenes[scene][0].worlds(qpos.shape[0])
     worlds.load(mocap_pos=mocap_pos, qpos=qpos)
     worlds.place()
-    worlds.read(xpos=xpos, xmat=xmat)
+    worlds.read(xpos=xpos, xquat=xquat)
 
 
 # Warp can capture these calls as graphs itself, but then never frees them. `Worlds` captures its own instead.

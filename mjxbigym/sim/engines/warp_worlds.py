@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import mujoco
 import warp
@@ -25,11 +26,11 @@ class Worlds:
         rows = 4 * max_contacts + 2 * model.njnt
         self._data = mujoco_warp.make_data(model, count, naconmax=4 * max_contacts * count, njmax=rows)
 
-    def load(self, **arrays: warp.array) -> None:
+    def load(self, **arrays: Any) -> None:
         for name, array in arrays.items():
             warp.copy(getattr(self._data, name), array)
 
-    def read(self, **arrays: warp.array) -> None:
+    def read(self, **arrays: Any) -> None:
         for name, array in arrays.items():
             warp.copy(array, getattr(self._data, name))
 
