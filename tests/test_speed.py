@@ -49,9 +49,11 @@ def test_the_papers_update_does_the_published_work_less_the_three_rewrites(train
     assert "bf16" in update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
 
 
-def test_the_serial_baseline_walks_as_the_environment_does(groot_folder):
-    env = mjxbigym.make("dishwasher_close", 1, "native", "groot", "reference")
+@pytest.mark.parametrize("physics", ["fast", "reference"])
+def test_the_serial_baseline_has_the_environments_physics_and_walks_as_it_does(groot_folder, physics):
+    env = mjxbigym.make("dishwasher_close", 1, "native", "groot", physics)
     (robot := SerialRobot(env)).reset(0)
+    assert robot.model.opt == env.model.opt
     state, physical = env.reset([0]), np.float32([-0.3, 0.1, 0.7, 0.2, 0.1, *[0.2] * 14, 1, 0])
     for _ in range(50):
         state = env.step(state, env.normalize_action(physical[None]))
@@ -70,7 +72,8 @@ def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
     """S8. `make bench` runs every row."""
     table = run("bench", "rows=[stepping,batches]", "tasks=[reach_target_single]", "sizes=[2]", "rounds=2", "seconds=0")
     record = json.loads(next(tmp_path.glob("benchmarks/*.json")).read_text())
-    serial, bare, alone, seeing, reset, *_ = record["rows"]
+    serial, bare, _, at_reference, alone, seeing, reset, *_ = record["rows"]
+    assert [row["work"].split("=")[1] for row in (serial, at_reference)] == ["fast", "reference"]
     assert serial["baseline"]["samples"] != bare["baseline"]["samples"]
     assert (alone["figure"] > seeing["figure"] > 0, reset["unit"], len(alone["ours"]["samples"])) == (True, "s", 2)
     assert record["machine"]["processor"] in table

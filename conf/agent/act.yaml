@@ -7,7 +7,7 @@ sequence_length: 32  # actions in a plan
 batch_size: 256
 shift_pad: 8  # pixels
 state_mask_chance: 0.2
-precision: float32  # or bfloat16, for the factors of an update's products
+precision: float32  # or bfloat16, for an update's activations; weights, losses and the optimiser stay float32
 ensemble_gain: 0.01
 
 weights: imagenet  # of the ResNet; or a folder with its model.safetensors, or random
@@ -25,7 +25,7 @@ kl_weight: 10.0
 learning_rate: 1.0e-4
 resnet_learning_rate: 1.0e-5
 weight_decay: 1.0e-4
-samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradient is still that of the whole batch
+samples_per_pass: null  # as many as fit a GPU, or 16 on a CPU; the gradient is always that of the whole batch
 
 presets:
   quick:

@@ -10,7 +10,7 @@ discount: 0.99  # (reference)
 replay_capacity: 1000000  # steps; only as much as the budget can fill is allocated
 shift_pad: 8  # pixels
 state_mask_chance: 0.2
-precision: float32  # or bfloat16, for the factors of an update's products
+precision: float32  # or bfloat16, for an update's activations; weights, losses and the optimiser stay float32
 ensemble_gain: 0.01
 exploration_noise: 0.01  # on every slot
 base_noise: 0.03  # added on the first three
@@ -30,7 +30,7 @@ margin: 0.1
 learning_rate: 5.0e-5
 weight_decay: 0.1
 target_rate: 0.02
-samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradient is still that of the whole batch
+samples_per_pass: null  # as many as fit a GPU, or 16 on a CPU; the gradient is always that of the whole batch
 
 presets:
   quick:

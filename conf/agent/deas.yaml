@@ -10,7 +10,7 @@ discount: 0.99  # per step, of the value where a chunk ends
 reward_discount: 0.9  # per step, of the rewards within a chunk
 shift_pad: 8  # pixels
 state_mask_chance: 0.2
-precision: float32  # or bfloat16, for the factors of an update's products
+precision: float32  # or bfloat16, for an update's activations; weights, losses and the optimiser stay float32
 
 bins: 101  # of values, from 0 to 1
 encoder_channels: [32, 64, 128, 256]  # (ours)

@@ -9,7 +9,7 @@ executed: 8  # of them, before the next is planned
 batch_size: 256
 shift_pad: 8  # pixels
 state_mask_chance: 0.2
-precision: float32  # or bfloat16, for the factors of an update's products
+precision: float32  # or bfloat16, for an update's activations; weights, losses and the optimiser stay float32
 
 weights: imagenet  # of the ResNet; or a folder with its model.safetensors, or random
 resnet_stages: 4  # fewer are much cheaper
@@ -26,7 +26,7 @@ resnet_learning_rate: 1.0e-5
 weight_decay: 1.0e-6
 gradient_limit: 1.0  # of its norm
 average_decay: 0.9999
-samples_per_pass: null  # 128, or 16 on a CPU; it bounds memory, and the gradient is still that of the whole batch
+samples_per_pass: null  # as many as fit a GPU, or 16 on a CPU; the gradient is always that of the whole batch
 
 presets:
   quick:

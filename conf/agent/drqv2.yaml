@@ -9,7 +9,7 @@ discount: 0.99  # (reference)
 replay_capacity: 1000000  # steps; only as much as the budget can fill is allocated
 shift_pad: 8  # pixels
 state_mask_chance: 0.2
-precision: float32  # or bfloat16, for the factors of an update's products
+precision: float32  # or bfloat16, for an update's activations; weights, losses and the optimiser stay float32
 exploration_noise: 0.01  # on every slot
 base_noise: 0.03  # added on the first three
 

@@ -26,9 +26,12 @@ class UnavailableError(UserError):
 
 
 class SerialRobot:
-    """One `MjData`, stepped from Python, with NVIDIA's networks in ONNX Runtime. It applies no task rules."""
+    """One `MjData`, stepped from Python, with NVIDIA's networks in ONNX Runtime.
 
-    def __init__(self, env: Env, physics: str = "reference"):
+    It has the physics of `env`, and applies no task rules.
+    """
+
+    def __init__(self, env: Env):
         if importlib.util.find_spec("onnxruntime") is None:
             raise UnavailableError("it needs ONNX Runtime: pip install onnxruntime")
         if env.wbc.name != "groot":
@@ -38,7 +41,7 @@ class SerialRobot:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would only spin
         self._networks = [onnxruntime.InferenceSession(groot.locate(name), options) for name in groot.SHA256]
-        self._env, self.model = env, build_scene(env.task.props, physics)
+        self._env, self.model = env, build_scene(env.task.props, env.physics)
         self.data, self._pelvis = mujoco.MjData(self.model), self.model.body("pelvis").id
 
     def reset(self, seed: int) -> None:

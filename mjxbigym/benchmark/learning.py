@@ -39,6 +39,7 @@ from mjxbigym.types import Observation, Params, Scaling
 Agents = Callable[[str, str], AgentConfig]  # from its name and a preset
 
 _H100_MS = {"cqn_as": 30, "drqv2": 10, "deas": 7}  # the targets for a training step
+_SHARE_OF_PEAK = {"cqn_as": 0.8, "drqv2": 0.65, "deas": 0.65}  # and for an update, beside a large product
 _PRODUCT_SIZE = 4096
 
 
@@ -60,7 +61,8 @@ def updates(config: BenchConfig, agents: Agents) -> Iterator[Row]:
             works[precision] = partial(_advance, loop, gigaflop)
         peak, *ours = race(works, config.rounds, config.seconds)
         work = f"{name} update ({config.preset}, {gigaflop:,.1f} GFLOP)"
-        yield Row(work, "GFLOP/s", ours[0], peak, at_least=0.6 if name == "cqn_as" else None)
+        yield Row(work, "GFLOP/s", ours[0], peak, at_least=_SHARE_OF_PEAK.get(name))
+        yield Row(work, "GFLOP/s", ours[1], ours[0], at_least=1.4)
         yield from (Row(work, "ms", in_seconds(series, 1000 * gigaflop)) for series in ours)
 
 

@@ -18,6 +18,7 @@ from mjxbigym.env import Env, make
 from mjxbigym.hardware import on_cpu
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim.physics import substeps
+from mjxbigym.sim.scene import PHYSICS
 from mjxbigym.state import EnvState
 
 _COMPARED_AT = 100  # environments
@@ -63,9 +64,9 @@ class Clip:
 
         return play
 
-    def played_bare(self, size: int) -> Work:
+    def played_bare(self, robot: SerialRobot, size: int) -> Work:
         """By `mujoco.batch` alone, with the controls that the controller would have chosen."""
-        robot, controls, physics = SerialRobot(self.env, "fast"), [], jax.device_get(self.start.physics)
+        controls, physics = [], jax.device_get(self.start.physics)
         robot.load(self.start)
         for action in np.array(self.env.denormalize_action(self.actions)):
             robot.step(action)
@@ -84,19 +85,22 @@ class Clip:
 
 
 def stepping(config: BenchConfig) -> Iterator[Row]:
-    """Per second of CPU time, so that using more cores than the serial loop earns nothing."""
+    """Per second of CPU time, so that using more cores than the serial loop earns nothing. Physics is equal."""
     for task in config.tasks:
         clip, size = Clip.of(task, config.wbc), min(_COMPARED_AT, max(config.sizes))
-        works = {"native": clip.played_by(make(task, size, "native", config.wbc))}
-        row = partial(Row, task, "steps/CPU-s")
-        try:
-            works["one MjData, upstream's settings"] = clip.played_serially(SerialRobot(clip.env))
-            works["bare mujoco.batch"] = clip.played_bare(size)
-        except UnavailableError as reason:
-            yield row(race(works, config.rounds, config.seconds, time.process_time)[0], note=f"No baseline: {reason}.")
-        else:
-            ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
-            yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
+        for physics in PHYSICS:
+            env = make(task, size, "native", config.wbc, physics)
+            works = {"native": clip.played_by(env)}
+            row = partial(Row, f"{task}, physics={physics}", "steps/CPU-s")
+            try:
+                works["one MjData"] = clip.played_serially(SerialRobot(env))
+                works["bare mujoco.batch"] = clip.played_bare(SerialRobot(env), size)
+            except UnavailableError as reason:
+                (ours,) = race(works, config.rounds, config.seconds, time.process_time)
+                yield row(ours, note=f"No baseline: {reason}.")
+            else:
+                ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
+                yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
 
 
 def batches(config: BenchConfig) -> Iterator[Row]:

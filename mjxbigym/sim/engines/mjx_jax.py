@@ -22,7 +22,7 @@ class JaxEngine(Engine):
         model = copy.copy(model)
         # This backend refuses contact sensors on bodies, so they are blanked, and `_touching` does their work.
         model.sensor_objtype[:] = model.sensor_reftype[:] = mujoco.mjtObj.mjOBJ_UNKNOWN
-        model.opt.tolerance = max(model.opt.tolerance, 1e-6)  # float32 cannot reach less; Warp does the same
+        model.opt.tolerance = max(model.opt.tolerance, 1e-6)  # float32 seldom reaches less
         model.opt.ls_iterations = 10  # a batch pays for every one of them, needed or not
         self._model = mjx.put_model(model, impl="jax")
         self._contacts = ContactFinder(model, self._model, max_contacts)

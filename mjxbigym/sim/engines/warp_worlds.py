@@ -20,6 +20,8 @@ class Worlds:
         self._substeps = substeps(model)
         self._model = mujoco_warp.put_model(model)
         self._model.opt.warn_overflow = 0  # it is reported as a fault instead
+        # Warp would loosen it to 1e-6, which takes the robot several times further from where C MuJoCo puts it.
+        self._model.opt.tolerance.fill_(model.opt.tolerance)
         self._model.opt.deterministic = is_deterministic
         # All worlds share the contact buffer, which also holds the broad phase's candidate pairs. A contact takes
         # up to four constraint rows, and a joint up to two: its limit and its friction.
