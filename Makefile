@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench gpu-check demonstrators engine-gap results pictures
+.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -44,6 +44,21 @@ test-slurm: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/mjxbigym bench
+
+# XLA's compiler for NVIDIA cards needs no card. It is kept apart, so that nothing else finds it.
+H100 := .venv/h100
+$(H100)/.installed: $(INSTALLED)
+	JAX=$$($(BIN)/python -c 'import jax; print(jax.__version__)') && $(BIN)/pip install --quiet --no-deps --upgrade \
+		--target $(H100) jax-cuda12-pjrt==$$JAX jax-cuda12-plugin==$$JAX nvidia-cuda-nvcc-cu12==12.9.86
+	touch $@
+
+COMPILED := PYTHONPATH=$(abspath $(H100)) JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=2 $(BIN)/mjxbigym bench suite=compiled
+bench-compiled: $(H100)/.installed
+	$(COMPILED)
+
+# It fails unless the main job's step compiles for an H100 and fits 24 GB.
+compile-check: $(H100)/.installed
+	$(COMPILED) 'rows=[compiled_step]'
 
 gpu-check: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[cuda]'

@@ -13,30 +13,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxbigym import actions
 from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
 from mjxbigym.agents.planner import Planner
 from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.benchmark.baselines import OpenGLCameras, SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import Row, Series, Work, in_seconds, race
+from mjxbigym.benchmark.workloads import Agents, blank_demonstrations, full_size_learner, idle_actor, small_learner
 from mjxbigym.devices import Devices
 from mjxbigym.env import Env, make
 from mjxbigym.evaluation.entrants import usual_batch
 from mjxbigym.evaluation.learned import LearnedPolicy
 from mjxbigym.hardware import on_cpu
-from mjxbigym.protocol import DEMONSTRATIONS, EVALUATION_SEEDS, SCORED_CHECKPOINTS
-from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.protocol import EVALUATION_SEEDS, SCORED_CHECKPOINTS
+from mjxbigym.replay import Replay
 from mjxbigym.rollout import play_all
 from mjxbigym.tasks import get_task
 from mjxbigym.training.learning import Learner, Loop
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
-from mjxbigym.types import Observation, Params, Scaling
-
-Agents = Callable[[str, str], AgentConfig]  # from its name and a preset
+from mjxbigym.types import Observation, Params
 
 _H100_MS = {"cqn_as": 30, "drqv2": 10, "deas": 7}  # the targets for a training step
 _SHARE_OF_PEAK = {"cqn_as": 0.8, "drqv2": 0.65, "deas": 0.65}  # and for an update, beside a large product
@@ -55,7 +52,8 @@ def updates(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     for name in config.agents:
         works: dict[str, Work] = {"float32 product": product}
         for precision in PRECISIONS:
-            learner, stored = _blank(env, replace(agents(name, config.preset), precision=precision), 10, 200)
+            learner = small_learner(env, replace(agents(name, config.preset), precision=precision))
+            stored = blank_demonstrations(learner.replay)
             loop = OfflineLoop(learner, stored, seed=0)
             gigaflop = count_flop(learner.update, loop.agent_state, stored, jax.random.key(0)) / 1e9
             works[precision] = partial(_advance, loop, gigaflop)
@@ -70,12 +68,11 @@ def training(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     """Whole steps with a replay of the run's full size: acting, physics, cameras and the update. Then the memory."""
     env = config.env(config.tasks[0], 1)
     for name in config.agents:
-        agent = agents(name, config.preset)
-        sizes = (DEMONSTRATIONS, 1000, 106_052) if config.preset == "paper" else (2, 200, 2000)
-        if isinstance(agent, OnlineAgentConfig):
-            loop: Loop = OnlineLoop(env, *_blank(env, agent, *sizes), seed=0)
+        learner = full_size_learner(env, agents(name, config.preset), config.preset)
+        if learner.replay.lanes:
+            loop: Loop = OnlineLoop(env, learner, blank_demonstrations(learner.replay), seed=0)
         else:
-            loop = OfflineLoop(*_blank(env, agent, *sizes[:2]), seed=0)
+            loop = OfflineLoop(learner, blank_demonstrations(learner.replay), seed=0)
         work = partial(_advance, loop, 1)
         (steps,) = race({env.engine_name: work}, config.rounds, config.seconds)
         target = None if on_cpu() or config.preset != "paper" else _H100_MS.get(name)
@@ -94,7 +91,7 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     task = replace(task, time_limit=config.scored_steps or task.time_limit, failure=None)  # so all take as long
     env = make(task, min(usual_batch(), episodes), config.engine, config.wbc)
     for preset in dict.fromkeys(["quick", config.preset] if on_cpu() else [config.preset]):
-        actor = _actor(env, agents(config.agents[0], preset))
+        actor = idle_actor(env, agents(config.agents[0], preset))
         state = Learner(actor, Replay(1, 1, 1), Devices()).init(jax.random.key(0))
         params = actor.agent.policy_params(state)
         planner = Planner(actor.config, env.action_size, env.num_envs, env.devices)
@@ -116,21 +113,6 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
             yield Row(work, "episodes/s", race(ours, config.rounds, config.seconds)[0], note=f"No baseline: {reason}.")
         else:
             yield Row(work, "episodes/s", both[0], both[1], at_least=8)
-
-
-def _actor(env: Env, agent: AgentConfig) -> Actor:
-    """Its actions stay close to standing still, as a random policy's would not."""
-    standing = jnp.asarray(actions.standing_action(env.action_size))
-    scaling = Scaling(jnp.zeros(env.state_size), jnp.ones(env.state_size), standing - 0.02, standing + 0.02)
-    return Actor(agent.build(env.action_size), agent, scaling)
-
-
-def _blank(env: Env, agent: AgentConfig, demos: int, rows: int, lane_rows: int = 0) -> tuple[Learner, ReplayState]:
-    replay = Replay(env.state_size, env.action_size, demos * rows, min(lane_rows, 1), max(lane_rows, 1))
-    stored = replay.close_recorded(
-        replay.init(), [np.zeros((rows - 1, env.action_size), np.float32)] * demos, 1.0, True
-    )
-    return Learner(_actor(env, agent), replay, Devices()), stored
 
 
 def _advance(loop: Loop, units_each: float) -> float:

@@ -1,5 +1,6 @@
 """Running the rows that were asked for, and writing them down."""
 
+import itertools
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from mjxbigym.benchmark import commands, learning, simulation
 from mjxbigym.benchmark.agreement import agreement
+from mjxbigym.benchmark.compiled import STATIC_COUNT, CompiledRows
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Series
+from mjxbigym.benchmark.workloads import Agents
 from mjxbigym.devices import check_platform
 from mjxbigym.errors import check_choice
 from mjxbigym.progress import say
@@ -20,8 +23,10 @@ from mjxbigym.reports.formats import Table
 FORMAT_VERSION = 1
 
 
-def run_benchmark(config: BenchConfig, agents: learning.Agents) -> list[Row]:
+def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
     """The files are brought up to date after each kind of row, and never replace those of an earlier run."""
+    path, rows = Path(config.out).expanduser() / time.strftime("%Y-%m-%d_%H-%M-%S.json"), list[Row]()
+    compiled = CompiledRows(agents, path.with_suffix(""))
     kinds: dict[str, Callable[[BenchConfig], Iterator[Row]]] = {
         "stepping": simulation.stepping,
         "batches": simulation.batches,
@@ -33,13 +38,16 @@ def run_benchmark(config: BenchConfig, agents: learning.Agents) -> list[Row]:
         "growth": commands.growth,
         "sharing": commands.sharing,
         "agreement": agreement,
+        "compiled_step": compiled.step,
+        "compiled_updates": compiled.updates,
+        "compiled_loop": compiled.loop,
+        "compiled_simulation": compiled.simulation,
     }
     for kind in config.rows:
         check_choice("row", kind, kinds)
     for name in config.agents:
         agents(name, config.preset)
     check_platform(config.platform)
-    path, rows = Path(config.out).expanduser() / time.strftime("%Y-%m-%d_%H-%M-%S.json"), list[Row]()
     path.parent.mkdir(parents=True, exist_ok=True)
     for kind in config.rows:
         say(f"Measuring {kind}")
@@ -71,11 +79,15 @@ def tabulated(rows: Sequence[Row]) -> Table:
         for row in rows
     ]
     header = ["Work", "Unit", "Median (range)", "Baseline", "Ratio", "Target", "First call (s)"]
-    return Table(_hardware(), header, cells, [f"{row.work}. {row.note}" for row in rows if row.note])
+    used = [any(column) for column in zip(*cells, strict=True)]
+    header, *cells = (list(itertools.compress(line, used)) for line in (header, *cells))
+    return Table(_title(rows), header, cells, [f"{row.work}. {row.note}" for row in rows if row.note])
 
 
-def _hardware() -> str:
+def _title(rows: Sequence[Row]) -> str:
     host = machine()
+    if all(row.ours.label == STATIC_COUNT for row in rows):
+        return f"Compiled for an H100 by JAX {host['versions']['jax']}. These are counts, not timings."
     accelerator = "" if host["device"] == "cpu" else f"{host['device']}, with "
     return f"{accelerator}{host['cpu_cores']} cores of {host['processor']}, JAX {host['versions']['jax']}"
 
@@ -85,10 +97,10 @@ def _number(value: float) -> str:
 
 
 def _draw(rows: Sequence[Row], path: Path) -> None:
-    """The rows that have a baseline or, if none has, all. Whiskers span the rounds."""
+    """The rows that have a baseline, or else those that have a target, or else all. Whiskers span the rounds."""
     from matplotlib.figure import Figure
 
-    rows = [row for row in rows if row.baseline] or rows
+    rows = [row for row in rows if row.baseline] or [row for row in rows if row.met is not None] or rows
     axes = (figure := Figure((10, 1.2 + 0.45 * len(rows)), layout="constrained")).add_subplot()
     for place, row in enumerate(rows):
         low, high = (end(row.ours.samples) / (row.baseline.median if row.baseline else 1) for end in (min, max))
@@ -102,7 +114,7 @@ def _draw(rows: Sequence[Row], path: Path) -> None:
     ]
     axes.set_yticks(range(len(rows)), labels, fontsize=8, parse_math=False)
     axes.set(
-        xscale="log", title=_hardware(), xlabel="Triangles mark the targets, and point to the side that meets them"
+        xscale="log", title=_title(rows), xlabel="Triangles mark the targets, and point to the side that meets them"
     )
     axes.invert_yaxis()
     axes.grid(axis="x", which="both", alpha=0.25)

@@ -4,6 +4,7 @@ A control step is one call from JAX, which passes only the few arrays of `Physic
 """
 
 import weakref
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ import warp
 from jax.scipy.spatial.transform import Rotation
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
 
-from mjxbigym.sim.engines.warp_worlds import Scene
+from mjxbigym.sim.engines.warp_worlds import Scene, Worlds
 from mjxbigym.sim.physics import Engine, Faults, Physics, diverged
 
 # The other flags report a solver or a collision query that stopped at its limit, which C MuJoCo also accepts.
@@ -63,6 +64,10 @@ def _matrices(quaternions: jax.Array) -> jax.Array:
     return Rotation.from_quat(jnp.roll(quaternions, -1, axis=-1)).as_matrix()
 
 
+def _worlds(scene: int, rows: Any) -> Worlds:
+    return _scenes[scene][0].worlds(len(rows))
+
+
 def _step_worlds(
     scene: int,
     mocap_pos: warp.array2d[warp.vec3],
@@ -76,7 +81,7 @@ def _step_worlds(
     sensordata: warp.array2d[float],
     overflow: warp.array[int],
 ) -> None:
-    worlds = _scenes[scene][0].worlds(qpos.shape[0])
+    worlds = _worlds(scene, qpos)
     state = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qacc_warmstart}
     worlds.load(mocap_pos=mocap_pos, ctrl=ctrl, **state)
     worlds.step()
@@ -90,7 +95,7 @@ def _place_worlds(
     xpos: warp.array2d[warp.vec3],
     xquat: warp.array2d[warp.quat],
 ) -> None:
-    worlds = _scenes[scene][0].worlds(qpos.shape[0])
+    worlds = _worlds(scene, qpos)
     worlds.load(mocap_pos=mocap_pos, qpos=qpos)
     worlds.place()
     worlds.read(xpos=xpos, xquat=xquat)
