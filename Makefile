@@ -52,7 +52,7 @@ $(H100)/.installed: $(INSTALLED)
 		--target $(H100) jax-cuda12-pjrt==$$JAX jax-cuda12-plugin==$$JAX nvidia-cuda-nvcc-cu12==12.9.86
 	touch $@
 
-COMPILED := PYTHONPATH=$(abspath $(H100)) JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=2 $(BIN)/mjxbigym bench suite=compiled
+COMPILED := PYTHONPATH=$(abspath $(H100)) JAX_PLATFORMS=cpu $(BIN)/mjxbigym bench suite=compiled
 bench-compiled: $(H100)/.installed
 	$(COMPILED)
 

@@ -12,7 +12,7 @@ defaults:
 task: ???
 seed: 1
 num_envs: 1  # environments stepped together; there is still one update per interaction
-engine: auto  # or mjx_warp, mjx_jax, native
+engine: auto  # native on a CPU or for a few environments, else mjx_warp; or name one of those, or mjx_jax
 budget:  # an agent is charged in one of these
   interactions: 101000  # if it learns online
   updates: 101000  # if it learns offline

@@ -1,5 +1,6 @@
 """Plays three demonstrators on every engine, and prints the table of `differences.md`. Run: `make engine-gap`."""
 
+import itertools
 import statistics
 
 import mjxbigym
@@ -9,7 +10,7 @@ from mjxbigym.rollout import play
 
 SEEDS = EVALUATION_SEEDS[:3]
 
-for engine, physics in (("native", "reference"), ("native", "fast"), ("mjx_warp", "fast"), ("mjx_jax", "fast")):
+for engine, physics in [*itertools.product(["native", "mjx_warp"], ["reference", "fast"]), ("mjx_jax", "fast")]:
     cells = [f"`{engine}`, `{physics}`"]
     for task in ("drawer_top_close", "flip_cup", "move_plate"):
         env = mjxbigym.make(task, len(SEEDS), engine, "groot", physics)

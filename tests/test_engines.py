@@ -77,8 +77,9 @@ def test_upstreams_reference_trajectory(groot_folder, engine):
     assert reference_error(engine, "fast") < 1e-2
 
 
-def test_upstreams_reference_trajectory_under_reference_physics(groot_folder):
-    assert reference_error("native", "reference") < 1e-2
+@pytest.mark.parametrize("engine", ["native", MJX[1]])
+def test_upstreams_reference_trajectory_under_reference_physics(groot_folder, engine):
+    assert reference_error(engine, "reference") < 1e-2
 
 
 @pytest.mark.parametrize("engine", ENGINES)

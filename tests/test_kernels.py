@@ -1,5 +1,7 @@
 """The layers and losses whose gradients are written by hand, against plain JAX. Each takes a CPU's way and a GPU's."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from mjxbigym.agents import convolution, resnet
 from mjxbigym.agents.cqn_as import gru, losses
+from mjxbigym.agents.networks import Perceptron
 from mjxbigym.agents.normalisation import LayerNorm
 from mjxbigym.agents.products import precision, product, relu
 
@@ -94,6 +97,13 @@ def test_the_losses_of_cqn_as_follow_their_definitions(atoms):
         return jnp.stack(losses.compute(losses.Logits(value, advantage), chosen, target, 4 / (atoms - 1), 0.1))
 
     check_same(ours, plain, (value, advantage), atol=2e-5)
+
+
+def test_in_float32_a_users_agent_can_differentiate_a_perceptron_forwards():
+    (x,) = random((3, 5))
+    network = Perceptron(8, 2)
+    apply = partial(network.apply, network.init(jax.random.key(0), x))
+    assert_allclose(jax.jacfwd(apply)(x), jax.jacrev(apply)(x), atol=1e-6)
 
 
 def test_bfloat16_rounds_activations_but_not_the_gradients_of_weights():

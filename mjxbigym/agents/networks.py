@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxbigym.agents.normalisation import LayerNorm
-from mjxbigym.agents.products import Dense, relu
+from mjxbigym.agents.products import Dense
 
 _Dense = partial(Dense, kernel_init=nn.initializers.orthogonal())
 
@@ -35,5 +35,5 @@ class Perceptron(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         for layer in range(2):
-            x = relu(_Dense(self.width, name=f"mlp{layer}")(x))
+            x = nn.relu(_Dense(self.width, name=f"mlp{layer}")(x))
         return _Dense(self.outputs, name="head")(x).astype(jnp.float32)

@@ -26,7 +26,10 @@ def stored(x: jax.Array, dtype: DTypeLike) -> jax.Array:
 
 def product(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
     """[..., inputs] by [inputs, outputs]. With a kernel [S, inputs, outputs], each `x[s]` has its own."""
-    return _product(as_activation(x), kernel, bias)
+    if precision.value == "bfloat16":
+        return _product(as_activation(x), kernel, bias)
+    rows = x.reshape(*kernel.shape[:-2], -1, x.shape[-1])
+    return _forward(as_activation(rows), kernel, bias)[0].reshape(*x.shape[:-1], -1)
 
 
 def contract(subscripts: str, a: jax.Array, b: jax.Array, dtype: DTypeLike) -> jax.Array:
@@ -62,7 +65,7 @@ def _backward(saved: Operands, gradient: jax.Array) -> Operands:
     return matmul(gradient, kernel.mT), kernel_gradient(x, gradient, kernel.ndim == 3), of_bias
 
 
-# Left to JAX, the weights' gradients would be rounded to bfloat16, and a CPU's backward products would be float32.
+# In bfloat16, JAX would round the weights' gradients too, and make a CPU's backward products float32.
 _product = jax.custom_vjp(lambda *operands: _forward(*operands)[0])
 _product.defvjp(_forward, _backward)
 
