@@ -1,6 +1,7 @@
 """The three engines against upstream's reference trajectory and against plain C MuJoCo."""
 
 import functools
+import os
 import weakref
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from mjxbigym import actions
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.doctor import examine
 from mjxbigym.errors import UserError
+from mjxbigym.evaluation.entrants import make_env
 from mjxbigym.hardware import tracing_for
 from mjxbigym.protocol import Outcome
 from mjxbigym.rollout import play
@@ -210,6 +212,29 @@ def test_on_a_gpu_auto_follows_the_batch_size(nvidia_card):
     nvidia_card(90)
     chosen = [engines.choose_engine("auto", "reference", size)[0] for size in (1, 32, 33, 500)]
     assert chosen == ["native", "native", "mjx_warp", "mjx_warp"]
+
+
+def test_on_a_gpu_the_engine_that_scores_does_not_depend_on_the_number_of_episodes(nvidia_card):
+    nvidia_card(90)
+    config = SimpleNamespace(episodes=1, num_envs=None, devices=1, engine="auto", max_contacts=None)
+    env = make_env(config, mjxbigym.TASKS["reach_target_single"], "builtin", "fast")
+    assert (env.num_envs, env.engine_name) == (5, "mjx_warp")
+
+
+def test_a_command_adds_the_cpu_to_jax_platforms(run, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    run("report")
+    assert os.environ["JAX_PLATFORMS"] == "cuda,cpu"
+
+
+@pytest.mark.slow
+def test_mjx_jax_steps_all_worlds_at_once_as_it_does_one_by_one(groot_folder):
+    _, state = started("native", "fast")
+    env = mjxbigym.make("reach_target_dual", 2, "mjx_jax", "groot")
+    action = jnp.stack([waving(env, 90)[0], waving(env, 110)[0]])
+    with tracing_for("gpu"):
+        at_once = env.step(state, action)
+    assert_allclose(at_once.qpos, env.step(state, action).qpos, atol=1e-4)
 
 
 @pytest.mark.parametrize("architectures", [[], [70]], ids=["old driver", "old card"])

@@ -1,5 +1,6 @@
 """Hand-written programs, the environment in which they are developed, Gymnasium, and plain callables."""
 
+import itertools
 import runpy
 import textwrap
 import time
@@ -17,6 +18,7 @@ from servers import STANDING
 import mjxbigym
 from mjxbigym.budget import BudgetExhaustedError
 from mjxbigym.errors import UserError
+from mjxbigym.sim.engines.native import NativeEngine
 
 PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]
 EASY_TASK, EXAMPLE = str(TESTS / "easy_task.py"), ROOT / "examples" / "reach_program.py"
@@ -33,6 +35,16 @@ def test_the_example_reaches_the_sphere_from_the_cameras(run, tmp_path):
     settings = [f"policy.path={EXAMPLE}", "task=reach_target_single", "episodes=5", "num_envs=2", "seed_base=1"]
     assert "repeat check" not in run(*PROGRAM, *settings)
     assert sum(row["success"] for row in rows_of(tmp_path / "scores" / "results.jsonl")) >= 4
+
+
+def test_a_program_gets_an_engine_that_repeats_exactly_and_is_released_after_its_task(run, tmp_path, monkeypatch):
+    calls, step = [], NativeEngine._step
+    monkeypatch.setattr(NativeEngine, "_step", lambda *arguments: (calls.append("step"), step(*arguments))[1])
+    for name in ("repeat_exactly", "release"):
+        monkeypatch.setattr(NativeEngine, name, lambda _, name=name: calls.append(name))
+    write(tmp_path)
+    run(*PROGRAM, "episodes=1")
+    assert [name for name, _ in itertools.groupby(calls)] == ["repeat_exactly", "step", "release", "step"]
 
 
 def test_each_kind_of_fault_fails_its_own_episode_with_the_reason(run, tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 import time
@@ -27,6 +28,7 @@ from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.cli.compilations import follow_compilations
 from mjxbigym.devices import Devices
 from mjxbigym.evaluation.learned import LearnedPolicy
+from mjxbigym.hardware import tracing_for
 from mjxbigym.replay import Replay
 from mjxbigym.rollout import play
 from mjxbigym.runs import RunRecord
@@ -42,11 +44,19 @@ def abstract_update(train_config, **changes):
     return learner.update, jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
 
 
-def test_the_papers_update_does_the_published_work_less_the_three_rewrites(train_config):
-    """4,140 GFLOP less 361, and 56 more because our losses use products. It also has to reach a GPU's compiler."""
-    update, *arguments = abstract_update(train_config, precision="bfloat16")
-    assert count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 361 + 56, rel=0.005)
-    assert "bf16" in update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+def test_the_papers_update_does_the_published_work(train_config):
+    """4,140 GFLOP, less 85 in the steps' first layer, and 31 more in the products that our losses use."""
+    update, *arguments = abstract_update(train_config)
+    assert count_flop(update, *arguments) / 1e9 == pytest.approx(4140 - 85 + 31, rel=0.005)
+
+
+def test_on_a_gpu_in_bfloat16_the_papers_update_is_one_pass_and_only_the_backup_multiplies_in_float32(train_config):
+    with tracing_for("gpu"):
+        update, *arguments = abstract_update(train_config, precision="bfloat16")
+        code = update.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    products = re.findall(r"stablehlo.(?:dot_general|convolution).*: \(tensor<(\w+)>", code)
+    assert "512x84x84x12xbf16" in products
+    assert [shape for shape in products if not shape.endswith("bf16")] == ["512x3x32x20x56xf32"]
 
 
 @pytest.mark.parametrize("physics", ["fast", "reference"])
