@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 import weakref
 from types import SimpleNamespace
 
@@ -173,6 +175,20 @@ def test_a_warp_step_depends_on_nothing_before_it(groot_folder):
     env.engine.release()
     assert worlds() is None
     jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
+
+
+@pytest.mark.xdist_group("mjx_warp")
+def test_python_waits_for_warps_pending_steps_before_it_exits(tmp_path):
+    """A step that calls back into an interpreter that is shutting down can hang it."""
+    program = """
+import atexit, warp, mjxbigym.env
+atexit.register(lambda: print(state.qpos.is_ready()))
+env = mjxbigym.make("reach_target_dual", 2, "mjx_warp", "builtin")
+state = env.reset([1, 2])  # which compiles
+state = env.reset([3, 4])
+"""
+    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=600)
+    assert (finished.returncode, finished.stdout) == (0, "True\n"), finished.stderr
 
 
 @pytest.mark.slow

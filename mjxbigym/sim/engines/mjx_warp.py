@@ -3,6 +3,7 @@
 A control step is one call from JAX, which passes only the few arrays of `Physics`. The rest stays in Warp's memory.
 """
 
+import atexit
 import weakref
 from typing import Any
 
@@ -57,6 +58,13 @@ class WarpEngine(Engine):
 
     def release(self) -> None:
         self._scene.release()
+
+
+@atexit.register
+def _finish_pending_steps() -> None:
+    """One that calls Python while it shuts down can hang the process. A device runs its work in order."""
+    for device in jax.local_devices():
+        jnp.negative(jax.device_put(0, device)).block_until_ready()
 
 
 def _matrices(quaternions: jax.Array) -> jax.Array:
