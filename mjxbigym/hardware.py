@@ -48,5 +48,5 @@ def run_on_host(function: Callable[..., Result], *arguments: Any) -> Result:
 
 def free_bytes() -> int | None:
     """What JAX may still allocate on its first device. A CPU does not say."""
-    stats = jax.local_devices()[0].memory_stats()
-    return None if stats is None else stats["bytes_limit"] - stats["bytes_in_use"]
+    stats = jax.local_devices()[0].memory_stats() or {}
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats.get("bytes_limit") else None
