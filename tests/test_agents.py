@@ -92,7 +92,7 @@ def trained(request, train_config):
 
 
 def test_it_learns_a_task_that_needs_the_cameras(trained):
-    """R2. A policy that ignored them could succeed in only half of the episodes."""
+    """A policy that ignored them could succeed in only half of the episodes."""
     *_, (_, before), (_, after) = trained
     assert before <= 0.5
     assert after >= 0.9

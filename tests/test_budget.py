@@ -20,7 +20,6 @@ def spend(limit, num_envs, rng):
 
 @pytest.mark.parametrize("num_envs", [1, 3, 7, 64, 100, 4096, 101_000])
 def test_the_papers_budget_and_checkpoints_do_not_depend_on_the_batch(num_envs):
-    """E4."""
     budget, checkpoints = spend(101_000, num_envs, np.random.default_rng(num_envs))
     assert (budget.interactions, budget.updates) == (101_000, 101_000)
     assert checkpoints == list(range(5000, 100_001, 5000))

@@ -43,7 +43,6 @@ OWN_AGENT = [*OWN_AGENTS, "agent=counting", *OFFLINE]
 
 
 def test_an_agent_and_a_task_give_the_papers_settings(train_config):
-    """R1."""
     config = train_config("agent=cqn_as")
     paper = {
         "frame_stack": 4,
@@ -64,7 +63,6 @@ def test_an_agent_and_a_task_give_the_papers_settings(train_config):
 
 
 def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
-    """E4, R1."""
     record = RunRecord.read(trained)
     assert (record.status, record.interactions, record.updates) == ("finished", 41, 41)
     assert {"num_envs=3 (default: 1)", "agent.levels=2 (default: 3)", "wbc=builtin (paper: groot)"} < set(
@@ -85,7 +83,6 @@ def test_repeating_a_finished_run_leaves_it_alone(trained, run):
 
 
 def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run, tmp_path, short_episodes, monkeypatch):
-    """K3, R1, T1, T3, T4."""
     for name in "ab":
         shutil.copytree(trained, tmp_path / "moved here" / name)  # a copy is not another run
     stopped, record = shutil.copytree(trained, tmp_path / "moved here" / "c"), RunRecord.read(trained)
@@ -134,7 +131,6 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
 def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_aside(
     trained, run, tmp_path, short_episodes
 ):
-    """T6."""
     folder, results = shutil.copytree(trained, tmp_path / "runs" / "a"), tmp_path / "scores" / "results.jsonl"
     table = run("evaluate", "episodes=3", "video=false")
     whole = results.read_text().splitlines(keepends=True)
@@ -152,7 +148,6 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
 
 
 def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
-    """L4."""
     monkeypatch.setattr(scribe, "write_video", lambda *_: 1 / 0)
     run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=3", "recorded_episodes=2")
     rows = rows_of(tmp_path / "scores" / "results.jsonl")
@@ -174,7 +169,6 @@ def first_physical_action(folder):
 
 @pytest.mark.slow
 def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_action(trained, tmp_path):
-    """D3, K3."""
     script = f"import test_commands; print(test_commands.first_physical_action({trained.name!r}))"
     variables = {"MJXBIGYM_CACHE": str(tmp_path), "JAX_NUM_CPU_DEVICES": "3"}
     elsewhere = shell("-c", script, cwd=trained.parent, **variables)
@@ -183,7 +177,6 @@ def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_ac
 
 
 def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_path):
-    """D3."""
     shutil.copy(trained / "run.json", tmp_path)
     with Checkpoints(trained) as source, Checkpoints(tmp_path, writable=True) as halved:
         params, scaling = source.load(39)
@@ -275,7 +268,6 @@ def test_runs_and_results_of_format_1_are_scored_and_reported(run, tmp_path, mon
 
 
 def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monkeypatch):
-    """I1, I2."""
     monkeypatch.delenv("MJXBIGYM_WBC_DIR")
     monkeypatch.setattr("pooch.retrieve", None)
     lines = run("doctor").splitlines()
@@ -291,7 +283,6 @@ def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monk
 
 
 def test_importing_the_package_loads_and_fetches_nothing(tmp_path):
-    """I2."""
     script = "import sys, mjxbigym.cli.main; print({'jax', 'mujoco', 'wandb', 'requests'} & set(sys.modules))"
     assert shell("-c", script, cwd=tmp_path).stdout == "set()\n"
 
@@ -317,7 +308,6 @@ def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):
 
 
 def test_the_manuals_own_agent_trains(run, tmp_path, monkeypatch):
-    """C5."""
     (tmp_path / "mine" / "agent").mkdir(parents=True)
     for name, text in re.findall(
         r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs" / "own-agents.md").read_text(), re.DOTALL
@@ -330,7 +320,6 @@ def test_the_manuals_own_agent_trains(run, tmp_path, monkeypatch):
 
 
 def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeypatch):
-    """D1."""
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
 
     def demos(*settings):
@@ -367,7 +356,7 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
 
 
 def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeypatch):
-    """S2. `test_engines.py` has a real buffer overflow."""
+    """`test_engines.py` has a real buffer overflow."""
     step, settings = NativeEngine._step, ["task=reach_target_single", "wbc=builtin", "episodes=1"]
 
     def overflowing(*arguments):

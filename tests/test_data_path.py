@@ -98,7 +98,6 @@ def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_conf
 
 
 def test_stacks_are_identical_in_acting_and_in_training(train_config):
-    """D4."""
     rng = np.random.default_rng(0)
     scaling = Scaling.fit(rng.normal(size=(9, 5)).astype(np.float32), jnp.zeros(20), jnp.ones(20))
     actor, replay, on = Actor(Still(), train_config().agent, scaling), Replay(5, 20, 0, 1, 10), jnp.ones(1, bool)

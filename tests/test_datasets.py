@@ -90,7 +90,7 @@ def replaced(table, name, values):
 
 @pytest.mark.parametrize("task", [REACH, DISHWASHER])
 def test_an_export_reads_back_as_the_same_episodes_and_replays_from_its_snapshots(exported, task, capsys):
-    """D1, D4. The seeds are spoilt for the replay, so that only the snapshots can have given the starts."""
+    """The seeds are spoilt for the replay, so that only the snapshots can have given the starts."""
     (env, demos), (found, snapshots) = made(task), read(exported(task).parent, task)
     assert_same(found, demos)
     assert capsys.readouterr().err.count("100% of") == 2
@@ -271,7 +271,6 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_fault_gets_one_message_with_its_cause_and_fix(dataset, message):
-    """D2."""
     FAULTS[message](dataset)
     with pytest.raises(UserError) as refusal:
         read(dataset)
@@ -341,7 +340,6 @@ def hub(folder, asked, withheld):
 
 
 def test_the_download_outlasts_interruptions_and_then_needs_no_network(dataset, tmp_path, monkeypatch):
-    """D2."""
     env, demos = made(REACH)
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -54,11 +54,11 @@ def test_demonstrations_succeed_differ_and_keep_to_the_operators_limits(task):
     for demo in demos:
         assert len(demo) < 0.7 * env.task.time_limit
         assert (abs(np.diff(env.denormalize_action(demo.action), axis=0)) <= limits + 1e-5).all()
-        assert busiest_frame(env.model, demo) <= env.max_contacts  # S2
+        assert busiest_frame(env.model, demo) <= env.max_contacts
 
 
 def test_default_buffers_hold_the_busiest_frame_that_was_measured():
-    """S2. `mjx_jax` has the least room: two thirds for ordinary contacts, and a third for the pads."""
+    """`mjx_jax` has the least room: two thirds for ordinary contacts, and a third for the pads."""
     rows = list(csv.DictReader((Path(__file__).parents[1] / "docs" / "demonstrators.csv").read_text().splitlines()))
     assert [row["task"] for row in rows] == list(mjxbigym.TASKS)
     for row in rows:
@@ -68,7 +68,7 @@ def test_default_buffers_hold_the_busiest_frame_that_was_measured():
 
 
 def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():
-    """D4. It also shows that the demonstrator acts through nothing but its actions."""
+    """It also shows that the demonstrator acts through nothing but its actions."""
     env, (demo, _) = two_demos("drawer_top_open")
     state, replayed = env.reset([demo.seed] * 2), []
     for aligned, shifted in zip(demo.action, np.roll(demo.action, -1, axis=0), strict=True):
@@ -80,7 +80,6 @@ def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():
 
 
 def test_replay_pairs_each_observation_with_the_action_taken_from_it():
-    """D4."""
     env, demos = two_demos("reach_target_single")
     replay, scaling = Replay(50, 20, sum(len(demo) + 1 for demo in demos)), fit_scaling(env, demos)
     stored, demo = load_replay(replay, env, demos, scaling), demos[1]

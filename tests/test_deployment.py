@@ -24,7 +24,7 @@ def call(*command, **options):
 @pytest.mark.installed
 @pytest.mark.parametrize("python", os.environ.get("PYTHONS", sys.executable).split())
 def test_a_fresh_install_goes_from_a_sweep_to_its_report(tmp_path, python):
-    """C5, I1, R3. First from a wheel, and then from the committed files by a git URL."""
+    """First from a wheel, and then from the committed files by a git URL."""
     call(python, "-m", "venv", tmp_path / "venv")
     pip, mjxbigym = (tmp_path / "venv" / "bin" / name for name in ("pip", "mjxbigym"))
     call(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
@@ -120,7 +120,6 @@ def histories(folder):
 
 @pytest.mark.slurm
 def test_a_sweep_on_slurm_has_a_job_requeued_and_finishes(slurm, tmp_path):
-    """K5, C4."""
     launcher = ["hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null", "hydra.launcher.cpus_per_task=2"]
     with subprocess.Popen(["mjxbigym", "train", "-m", *LONG, "seed=1,2", *launcher], cwd=tmp_path, env=slurm) as sweep:
         try:
@@ -135,7 +134,6 @@ def test_a_sweep_on_slurm_has_a_job_requeued_and_finishes(slurm, tmp_path):
 
 @pytest.mark.slurm
 def test_the_manuals_way_to_queue_jobs_leaves_nothing_running_and_requeues_too(slurm, tmp_path):
-    """C4."""
     queue = next(line for line in (ROOT / "docs" / "sweeps.md").read_text().splitlines() if "xargs" in line)
     commands = call("mjxbigym", "train", "-m", *LONG, "dry_run=true", cwd=tmp_path, env=slurm)
     call("bash", "-c", queue.replace("--gpus=1", ""), input=commands, cwd=tmp_path, env=slurm)

@@ -108,7 +108,6 @@ def test_a_control_step_equals_c_mujocos(groot_folder, engine):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("poison", [np.nan, 1e12])
 def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(groot_folder, engine, poison):
-    """S3."""
     env, state = started(engine, "fast")
     poisoned = state.replace(physics=state.physics.replace(qvel=state.physics.qvel.at[0, 9].set(poison)))
     clean, after = env.step(state, waving(env, 0)), env.step(poisoned, waving(env, 0))
@@ -120,7 +119,7 @@ def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(groot_fol
 
 @pytest.mark.parametrize("engine", MJX)
 def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
-    """S2. Standing takes eight contacts."""
+    """Standing takes eight contacts."""
     start = mjxbigym.make("reach_target_single", 1, "native", "builtin").reset([0])
     env = mjxbigym.make("reach_target_single", 1, engine, "builtin", max_contacts=1)
     action = waving(env, 0)
@@ -270,7 +269,6 @@ def test_a_warp_that_cannot_use_the_card_is_found_before_any_work(nvidia_card, a
 @pytest.mark.parametrize("engine", MJX)
 @pytest.mark.parametrize("task", ["drawer_top_open", "move_plate", "flip_cup", "wall_cupboard_close"])
 def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
-    """S2."""
     env = mjxbigym.make(task, 1, engine, "builtin")
     (episode,) = play(env, ScriptedPolicy(env), [1])
     assert (episode.outcome, episode.overflows) == (Outcome.SUCCESS, 0)
@@ -286,7 +284,7 @@ def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
     ],
 )
 def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine, physics):
-    """S1. The demonstrator lifts it on the native engine, and the arms then keep still."""
+    """The demonstrator lifts it on the native engine, and the arms then keep still."""
     native, env = (mjxbigym.make("move_plate", 1, name, "builtin", physics) for name in ("native", engine))
     (demo,), state = play(native, ScriptedPolicy(native), [2]), native.reset([2])
     plate, wrist = env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id

@@ -98,7 +98,6 @@ def test_step_is_the_same_under_jit_and_scan(env, start):
 
 
 def test_success_needs_fifty_unbroken_steps_and_then_the_episode_stays_put(env, start):
-    """T5."""
     state = run(env, put(start, DRAWER, [0.03, 0.03]), 30)
     state = put(run(env, put(state, DRAWER, [0.03, 0.045]), 1), DRAWER, [0.03, 0.03])  # the second is broken once
     state = run(env, state, 18)
@@ -111,7 +110,6 @@ def test_success_needs_fifty_unbroken_steps_and_then_the_episode_stays_put(env, 
 
 
 def test_a_fall_is_latched_and_spoils_a_success_without_ending_the_episode(env, start):
-    """T5."""
     away = put(start, 0, [-2, -2])
     tipped = env.step(put(put(away, 2, [1.1, 1.1]), 4, [np.radians(56), np.radians(45)]), standing(env))
     assert (tipped.fell.tolist(), tipped.done.tolist()) == ([True, False], [False, False])
@@ -120,7 +118,6 @@ def test_a_fall_is_latched_and_spoils_a_success_without_ending_the_episode(env, 
 
 
 def test_the_time_limit_truncates_but_success_on_its_last_step_terminates(env, start):
-    """E3."""
     state = put(start, DRAWER, [0.3, 0]).replace(steps=jnp.array([849, 849]), held=jnp.array([0, 49]))
     state = run(env, state, 1)
     assert (state.truncated.tolist(), state.terminated.tolist()) == ([True, False], [False, True])

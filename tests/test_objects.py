@@ -140,7 +140,7 @@ def test_objects_settle_as_upstream_and_then_stay_still_with_the_goal_unmet(task
 
 @pytest.mark.parametrize("task", SETTLED)
 def test_default_buffers_hold_the_objects_as_they_land(task):
-    """S2. In the warm-up they strike deeper than they rest. `mjx_jax` has two thirds for these and the feet's eight."""
+    """In the warm-up they strike deeper than they rest. `mjx_jax` has two thirds for these and the feet's eight."""
     most = 0
     for seed in range(620000, 620005):
         scene = Scene(task, seed)
@@ -195,7 +195,7 @@ def solved(task):
 
 @pytest.mark.parametrize("task", SOLVED)
 def test_a_solved_scene_meets_its_goal_without_a_flicker(task):
-    """S1, on every control step of two holds."""
+    """It is checked on every control step of two holds."""
     scene = solved(task)
     for _ in range(100):
         scene.data.qpos[:3], scene.data.qvel[:39] = (-4, 0, 1.1), 0
@@ -365,7 +365,7 @@ def test_the_geoms_of_each_sensor_give_c_mujocos_readings(task):
 @pytest.mark.parametrize("task", [*SOLVED, "wall_cupboard_close"])
 @pytest.mark.parametrize("engine", ["mjx_warp", "mjx_jax"])
 def test_on_mjx_a_solved_scene_earns_its_reward_in_exactly_one_hold(engine, task, request):
-    """S1, S2. One flicker of a resting contact would restart the hold."""
+    """One flicker of a resting contact would restart the hold."""
     if engine == "mjx_jax" and task.endswith("cutlery"):
         request.applymarker(pytest.mark.xfail(reason="cutlery that stands on end sometimes hops; see differences.md"))
     state, env = make(task).reset([620000]), mjxbigym.make(task, 1, engine, "builtin")

@@ -55,7 +55,6 @@ def row(tree, index):
 
 
 def test_successive_episodes_in_one_slot_start_differently(train_config):
-    """E1."""
     *_, loop = make_loop(train_config, 1)
     targets, seeds = set(), set()
     for _ in range(3):
@@ -85,7 +84,6 @@ def story(train_config):
 
 
 def test_a_partial_step_spends_exactly_what_is_granted_with_one_update_each(story):
-    """E4."""
     *_, loop, _, seen = story
     tally, finished = seen["partial"]
     assert (tally.interactions, tally.updates, finished, seen["steps"]) == (7, 7, [], [3, 2, 2])
@@ -93,7 +91,6 @@ def test_a_partial_step_spends_exactly_what_is_granted_with_one_update_each(stor
 
 
 def test_a_nan_ends_its_episode_and_reaches_nothing(story):
-    """S3."""
     *_, loop, _, seen = story
     assert [(episode.outcome, len(episode)) for episode in seen["error"][1]] == [(Outcome.PHYSICS_ERROR, 3)]
     assert all(
@@ -102,7 +99,6 @@ def test_a_nan_ends_its_episode_and_reaches_nothing(story):
 
 
 def test_a_restarted_slot_equals_a_fresh_one_and_the_others_go_on(story):
-    """E2."""
     env, actor, *_, seen = story
     fresh = env.reset([seen["seed"]] * 3)
     expected = row((fresh, actor.init(jnp.full(3, np.uint32(seen["seed"]))), env.observe(fresh)), 1)
@@ -114,7 +110,6 @@ def test_a_restarted_slot_equals_a_fresh_one_and_the_others_go_on(story):
 
 
 def test_the_last_transition_holds_the_final_observation_and_only_a_timeout_bootstraps(story):
-    """E3."""
     env, _, replay, loop, before_the_end, seen = story
     assert [(episode.outcome, len(episode)) for episode in seen["timeout"][1]] == [(Outcome.TIMEOUT, 6)]
     last = replay.gather(loop.state.replay, jnp.array([2, 602]), jnp.array([6, 3]), 1, Horizon(discount=0.5))
@@ -220,7 +215,6 @@ def test_kept_episodes_give_back_the_transitions_that_the_run_stored(story):
 
 @pytest.mark.parametrize("schema", [OnlineCounting, Counting], ids=["online", "offline"])
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_checkpoints(train_config, tmp_path, schema):
-    """S3."""
     overrides = ["wbc=builtin", "demos.count=1", "budget.interactions=40", "budget.updates=40", f"out={tmp_path}"]
     config = dataclasses.replace(
         train_config(*overrides, task="reach_target_single"), agent=counting(train_config, schema, diverges_after=5)

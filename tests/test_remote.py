@@ -79,7 +79,7 @@ def test_a_served_checkpoint_plays_the_episodes_that_it_plays_directly(run, rest
 
 
 def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_predicted_from(run, tmp_path, played):
-    """P6, P7, P8. Every chunk leads the left elbow along one path, so an offset added twice would show as drift."""
+    """Every chunk leads the left elbow along one path, so an offset added twice would show as drift."""
     asked = []
 
     def model(payload):
@@ -116,7 +116,6 @@ def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_pr
 
 
 def test_five_servers_give_a_last_five_score_and_mocks_or_copies_do_not(run, tmp_path):
-    """P9."""
 
     def table(label, *metadata):
         with contextlib.ExitStack() as servers:
@@ -147,7 +146,6 @@ def test_five_servers_give_a_last_five_score_and_mocks_or_copies_do_not(run, tmp
     ],
 )
 def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_path, fault, settings, kind):
-    """P2, P4, P7."""
     calls = iter(range(10**6))
 
     def model(observation):
@@ -167,7 +165,6 @@ def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_
 
 
 def test_a_wrong_width_stops_the_evaluation_before_any_episode(run, tmp_path):
-    """P7."""
     with openpi_server(lambda _: np.zeros((50, 32), np.float32)) as url:
         assert "must be an array of shape (rows, 20), but are an array of shape (50, 32)" in run(
             *REMOTE, f"policy.url={url}"
@@ -176,7 +173,6 @@ def test_a_wrong_width_stops_the_evaluation_before_any_episode(run, tmp_path):
 
 
 def test_killing_the_server_loses_no_finished_episode_and_the_same_command_completes(run, tmp_path, monkeypatch):
-    """P4, P5."""
     port = free_port()
     script = f"from servers import *\nwith openpi_server(standing, port={port}): threading.Event().wait(99)"
     command = [*REMOTE, "episodes=6", "num_envs=1", f"policy.url=ws://127.0.0.1:{port}"]
@@ -199,7 +195,6 @@ def servers_of(process):
 
 
 def test_a_command_is_started_on_loopback_logged_and_stopped(run, tmp_path):
-    """P10."""
     command = f"{SERVE} mock=reach_target_single protocol=loongforge port={{port}} health_port={{health_port}}"
     assert "is a mock" in run(*REMOTE, "policy.protocol=loongforge", f"policy.command={json.dumps(command)}")
     assert (
@@ -211,7 +206,6 @@ def test_a_command_is_started_on_loopback_logged_and_stopped(run, tmp_path):
 
 
 def test_a_started_server_stops_when_its_parent_is_killed(tmp_path):
-    """P10."""
     script = (
         "import os, pathlib, time; from mjxbigym.serving.launch import Launched\n"
         "with Launched('sh -c \"sleep 99 & echo $! > pid; wait\"', 1, pathlib.Path('log')).running():\n"

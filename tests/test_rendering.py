@@ -1,4 +1,4 @@
-"""The cameras, against MuJoCo's own ray casting (V1)."""
+"""The cameras, against MuJoCo's own ray casting."""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,4 @@
-"""Replay against a plain Python list (D4, E3)."""
+"""Replay against a plain Python list."""
 
 import itertools
 from dataclasses import dataclass, field

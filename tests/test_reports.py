@@ -52,7 +52,7 @@ def written(folder, *runs):
 
 
 def test_headline_is_the_mean_and_standard_error_of_the_runs_means():
-    """T2, T5. The paper reports runs of 44, 99 and 71 as 71 ± 16."""
+    """The paper reports runs of 44, 99 and 71 as 71 ± 16."""
     runs = played("a", [40, 42, 44, 46, 48]), played("b", [99] * 5, failure="fell")
     (cell,) = scored(*runs, played("c", [100, 55, 70, 60, 70], failure="physics_error"))
     assert_allclose([cell.success.mean, cell.success.standard_error], [0.713333, 0.158780], atol=1e-6)
@@ -62,7 +62,6 @@ def test_headline_is_the_mean_and_standard_error_of_the_runs_means():
 
 
 def test_one_run_has_no_error_bar_and_only_a_full_column_has_a_mean():
-    """T2."""
     runs = played("a", [10, 20, 30, 40, 50], "first"), played("b", [80] * 5, "second")
     table = paper_table(scored(*runs, played("c", [5] * 5, "first", method="n")))
     assert table.rows == [["first", "30.0", "5.0"], ["second", "80.0", ""], ["Mean of these 2 tasks", "55.0", ""]]
@@ -74,7 +73,6 @@ def test_only_the_last_five_checkpoints_count_but_the_best_may_be_earlier():
 
 
 def test_what_is_amiss_with_a_run_keeps_it_apart_and_is_shown():
-    """T3."""
     entry, rows = played("gappy", [0] * 5)
     amiss = played("short", [0] * 4), played("early", [0] * 5, flags=["unfinished"]), (entry, rows[1:])
     table = paper_table(scored(played("a", [50] * 5), played("b", [50] * 5), played("a", [50] * 5, "u"), *amiss))
@@ -83,7 +81,6 @@ def test_what_is_amiss_with_a_run_keeps_it_apart_and_is_shown():
 
 
 def test_fingerprints_are_merged_only_on_request_and_seeds_never():
-    """T4."""
     runs = played("a", [10] * 5), played("b", [30] * 5, engine="mjx_warp")
     assert [(c.column, c.success.mean) for c in scored(*runs)] == [
         ("m [engine=native]", 0.1),
@@ -110,7 +107,6 @@ def test_the_table_says_what_each_method_was_charged(budget, shown):
 
 
 def test_published_scores_stand_beside_ours_with_their_source_and_give_the_papers_means():
-    """R4."""
     table = paper_table(scored(*(played(task, [50] * 5, task) for task in MAIN_TASKS)), published=True)
     assert (table.header[:3], table.rows[0][:4]) == (
         ["Task", "m", "pi0.5 (published)"],
@@ -142,7 +138,6 @@ def test_the_files_have_loongforges_fields_and_columns(tmp_path):
 
 
 def test_results_survive_an_editor_but_a_damaged_line_is_named(tmp_path):
-    """T6."""
     entry, rows = played("a", [1], episodes=3)
     ledger, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
     first, second = path.read_bytes().splitlines()

@@ -35,7 +35,7 @@ def story(folder):
     """All that a finished run has left, but for its timing."""
     record, lines = RunRecord.read(folder), rows_of(folder / "metrics.jsonl")
     steps = [line["updates"] for line in lines if line["kind"] == "update"]
-    assert steps == sorted(set(steps))  # L2
+    assert steps == sorted(set(steps))
     episodes = [Episode.load(path) for path in sorted(folder.glob("episodes/*.npz"))]
     return {
         "record": (record.status, record.interactions, record.updates),
@@ -63,7 +63,7 @@ def kill():
 
 
 def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(run, tmp_path, monkeypatch):
-    """K1, K2, K5, L2. The lanes wrap round, episodes are relabelled, and others are in progress at each stop."""
+    """The lanes wrap round, episodes are relabelled, and others are in progress at each stop."""
     assert run(*ONLINE, "out=unbroken") == ""
     expected = story(only_run(tmp_path / "unbroken"))
     assert {success for *_, success in expected["lines"]} == {0, 1}
@@ -95,7 +95,6 @@ def stopped(run, tmp_path, monkeypatch):
 
 
 def test_a_changed_run_or_one_in_use_is_refused(run, stopped):
-    """K4."""
     with FileLock(stopped / ".lock"):
         assert "Another process is training" in run(*OFFLINE)
     record = RunRecord.read(stopped)
@@ -120,7 +119,7 @@ def test_a_run_keeps_the_controller_that_auto_first_chose(run, tmp_path, monkeyp
 
 
 def test_slurms_warning_saves_and_requeues(run, tmp_path, monkeypatch):
-    """K5. `make test-slurm` does it on a real Slurm."""
+    """`make test-slurm` does it on a real Slurm."""
     (tmp_path / "scontrol").write_text('#!/bin/sh\necho "$@" > asked\n')
     (tmp_path / "scontrol").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
@@ -142,7 +141,7 @@ def test_a_truncated_save_is_named_and_the_checkpoints_still_load(run, stopped):
     [(Resumption, "Check the path, its permissions and the free space"), (Checkpoints, "Could not save")],
 )
 def test_a_full_disk_fails_the_run_which_continues_once_there_is_room(run, stopped, monkeypatch, owner, message):
-    """K2. A limit on the size of files stands in for the disk."""
+    """A limit on the size of files stands in for the disk."""
     usual, save = resource.getrlimit(resource.RLIMIT_FSIZE), owner.save
 
     def on_a_full_disk(*arguments):
@@ -196,7 +195,7 @@ def test_a_newer_save_is_not_misread(run, stopped, monkeypatch):
     ids=["online", "offline"],
 )
 def test_twenty_kills_change_no_bit(tmp_path, agent):
-    """K1, K2. Kills fall while it starts, while it trains, while it saves its state and while it saves a checkpoint."""
+    """Kills fall while it starts, while it trains, while it saves its state and while it saves a checkpoint."""
     command, rng = ["train", *EASY, *agent], random.Random(0)
     assert mjxbigym_in(tmp_path, *command, "out=unbroken").returncode == 0
     signs = {

@@ -14,7 +14,7 @@ from mjxbigym.rollout import IdlePolicy, play, play_all, warmed_up
 
 
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
-    """T1. Episodes end at different times, and the last batch is not full."""
+    """Episodes end at different times, and the last batch is not full."""
     seeds, by_size = range(620000, 620009), {}
     for size in (1, 7, 100):
         env = mjxbigym.make("reach_target_single", size, "native", "builtin")
@@ -30,7 +30,7 @@ def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
 
 @pytest.mark.parametrize("task", ["reach_target_multi_modal", "drawer_top_close"])
 def test_idle_times_out(task):
-    """T5, over four seconds. `make test-slow` does every task."""
+    """It is checked over four seconds. `make test-slow` does every task."""
     env = mjxbigym.make(task, 2, "native", "builtin")
     env.task = dataclasses.replace(env.task, time_limit=200)
     assert [(episode.outcome, len(episode)) for episode in play(env, IdlePolicy(env), [1, 2])] == [

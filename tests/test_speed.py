@@ -79,7 +79,7 @@ def test_works_take_turns_and_their_first_call_is_kept_apart():
 
 
 def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
-    """S8. `make bench` runs every row."""
+    """`make bench` runs every row."""
     table = run("bench", "rows=[stepping,batches]", "tasks=[reach_target_single]", "sizes=[2]", "rounds=2", "seconds=0")
     record = json.loads(next(tmp_path.glob("benchmarks/*.json")).read_text())
     serial, bare, _, at_reference, alone, seeing, reset, *_ = record["rows"]
@@ -91,7 +91,7 @@ def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
 
 
 def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monkeypatch):
-    """S7. Episodes end and restart in the second half."""
+    """Episodes end and restart in the second half."""
     advance, compile_, events = OnlineLoop.advance, compiler.compile_or_get_cached, []
 
     def watched(loop, granted):
@@ -134,7 +134,6 @@ def test_a_commands_peak_memory_is_its_own_and_not_the_benchmarks():
 
 
 def test_a_long_silence_is_broken(monkeypatch, capsys):
-    """S7."""
     monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0.05)
     with progress.never_silent():
         time.sleep(0.5)

@@ -33,7 +33,6 @@ def states(root):
 
 
 def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp_path, monkeypatch):
-    """C1, C5."""
     at_call(monkeypatch, Budget, "charge", 7, lambda: signal.raise_signal(signal.SIGTERM))
     assert run("train", "-m", *BRIEF, "seed=1,2,3") == 128 + signal.SIGTERM
     assert states(tmp_path) == {(1, "finished", 5), (2, "stopped", 2)}
@@ -46,7 +45,6 @@ def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp
 
 
 def test_a_later_job_equals_that_job_alone_and_inherits_no_memory(run, tmp_path, monkeypatch):
-    """C3."""
     monkeypatch.setattr(jax, "clear_caches", clear_caches)
     held, spend = [], Spending.run
     monkeypatch.setattr(Spending, "run", lambda *a: (held.append(sum(x.nbytes for x in jax.live_arrays())), spend(*a)))
@@ -59,7 +57,6 @@ def test_a_later_job_equals_that_job_alone_and_inherits_no_memory(run, tmp_path,
 
 
 def test_failed_jobs_are_named_and_the_others_finish(run, tmp_path):
-    """C2."""
     error = run("train", "-m", *BRIEF, "agent.diverges_after=0,9,1")
     assert error.startswith("Error: 2 of 3 jobs failed")
     assert re.findall(r"agent.diverges_after=(\d): Training diverged", error) == ["0", "1"]
@@ -67,14 +64,12 @@ def test_failed_jobs_are_named_and_the_others_finish(run, tmp_path):
 
 
 def test_no_job_starts_unless_all_pass_their_checks(run, tmp_path):
-    """C2, C6."""
     errors = run("train", "-m", "agent=deas,drqv2", "task=move_plate,pick_bx", "budget.updates=9").splitlines()
     assert ["Did you mean 'pick_box'?" in errors[0], "drqv2 is charged in interactions" in errors[1]] == [True, True]
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_dry_run_of_the_papers_grid_prints_commands_that_run_as_they_are(run, tmp_path):
-    """C2, C4."""
     lines = run(
         "train", "experiment=paper", "agent=cqn_as,deas", "seed=1", "dry_run=true", "out='my runs'"
     ).splitlines()
@@ -87,7 +82,7 @@ def test_a_dry_run_of_the_papers_grid_prints_commands_that_run_as_they_are(run, 
 
 
 def test_the_readmes_commands_are_sound(run):
-    """R3. `make test-install` takes a fresh install through a sweep to its table."""
+    """`make test-install` takes a fresh install through a sweep to its table."""
     commands = re.findall(r"^python train.py ([^#\n]*)", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert len(commands) > 1
     for command in commands:
@@ -98,7 +93,7 @@ def test_the_readmes_commands_are_sound(run):
     "launcher", [pytest.param("joblib hydra.launcher.n_jobs=2", marks=pytest.mark.slow), "submitit_local"]
 )
 def test_jobs_in_other_processes_make_the_demonstrations_once(tmp_path, launcher):
-    """C4, S7. The submitting process starts no device."""
+    """The submitting process starts no device."""
     script = (
         "import atexit; from mjxbigym.cli.main import main; from jax._src import xla_bridge;"
         "atexit.register(lambda: print(xla_bridge.backends_are_initialized())); main()"
@@ -150,7 +145,6 @@ def logged(folder):
 
 
 def test_each_job_has_its_own_wandb_run_which_is_closed_and_resumed(run, tmp_path, monkeypatch, wandb_here):
-    """L1, L2."""
     sweep = ["train", "-m", *BRIEF, "agent.diverges_after=0,9", "wandb.mode=offline"]
     at_call(monkeypatch, Budget, "charge", 3, lambda: signal.raise_signal(signal.SIGINT))
     assert run(*sweep) == 128 + signal.SIGINT
@@ -173,7 +167,6 @@ def test_each_job_has_its_own_wandb_run_which_is_closed_and_resumed(run, tmp_pat
 
 @pytest.mark.parametrize("key", [None, "0" * 40], ids=["no login", "no network"])
 def test_wandb_neither_blocks_nor_ends_a_run(run, tmp_path, monkeypatch, wandb_here, key):
-    """L3."""
     monkeypatch.setattr(dashboard, "_PATIENCE", 3)
     if key:
         monkeypatch.setenv("WANDB_API_KEY", key)
@@ -183,6 +176,5 @@ def test_wandb_neither_blocks_nor_ends_a_run(run, tmp_path, monkeypatch, wandb_h
 
 
 def test_by_default_nothing_is_uploaded_and_no_account_is_named(trained):
-    """L3."""
     settings = RunRecord.read(trained).config["wandb"]
     assert (settings["mode"], settings["entity"], (trained / "wandb").exists()) == ("disabled", None, False)

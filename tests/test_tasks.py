@@ -33,7 +33,6 @@ def goal_met(env, qpos, mocap_pos):
 
 
 def test_sizes_and_time_limits_are_upstreams():
-    """R1."""
     assert {
         name: (make(name).action_size, make(name).model.nq - 39, task.time_limit)
         for name, task in mjxbigym.TASKS.items()

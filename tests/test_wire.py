@@ -81,7 +81,6 @@ def frames(wire_folder):
 
 
 def test_every_recorded_frame_decodes_to_its_listed_values(frames):
-    """P1."""
     frames = dict(frames)
     with pytest.raises(WireError, match="msgpack-numpy"):
         unpack(frames.pop("codec_pypi_msgpack_numpy"))
@@ -103,7 +102,7 @@ def test_every_recorded_frame_decodes_to_its_listed_values(frames):
 
 
 def test_our_requests_equal_the_recorded_ones(frames, monkeypatch):
-    """P1. The replies are the recorded ones too."""
+    """The replies are the recorded ones too."""
     sent = []
     monkeypatch.setattr(client.uuid, "uuid4", lambda: types.SimpleNamespace(hex="default"))
     replies = iter(frames[name] for name in ("lf_reset_reply", "lf_generic_chunk_reply", "openpi_infer_reply"))
@@ -122,7 +121,6 @@ def test_our_requests_equal_the_recorded_ones(frames, monkeypatch):
 
 
 def test_arrays_of_any_numeric_kind_and_layout_come_back_and_no_others_travel():
-    """P1."""
     rng = np.random.default_rng(0)
     for dtype in ["?", "u1", "<i2", ">i4", "u8", "f2", ">f4", "f8"] * 10:
         array = (rng.normal(size=rng.integers(0, 4, rng.integers(0, 5))) * 9 + 50).astype(dtype).T
@@ -235,7 +233,6 @@ def test_the_client_turns_rubbish_into_one_kind_of_error(protocol, monkeypatch):
 
 
 def test_a_silent_server_fails_at_the_timeout_and_its_late_reply_is_never_read():
-    """P2, P3."""
 
     async def late(frame):
         await asyncio.sleep(0.6)
@@ -257,13 +254,12 @@ def test_a_silent_server_fails_at_the_timeout_and_its_late_reply_is_never_read()
 
 @pytest.mark.slow
 def test_a_minutes_inference_succeeds():
-    """P2. The server's own keep-alive is on, and its loop is blocked."""
+    """The server's own keep-alive is on, and its loop is blocked."""
     with openpi_server(lambda _: time.sleep(60) or CHUNK) as url:
         assert_array_equal(PROTOCOLS["openpi"](url, PLAIN, 5).infer(QUERY, 90).actions, CHUNK)
 
 
 def test_a_failure_names_the_address_the_stage_and_the_proxy(monkeypatch):
-    """P5."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -279,7 +275,6 @@ def test_a_failure_names_the_address_the_stage_and_the_proxy(monkeypatch):
 
 
 def test_the_wrong_protocol_is_named():
-    """P5."""
     with openpi_server(standing) as url, pytest.raises(UserError, match=r"set policy\.protocol=openpi"):
         PROTOCOLS["loongforge"](url, PLAIN, 5)
     with loongforge_server(standing) as url, pytest.raises(UserError, match=r"Set policy\.protocol=loongforge"):
@@ -287,7 +282,6 @@ def test_the_wrong_protocol_is_named():
 
 
 def test_the_state_is_permuted_as_for_the_papers_pi05():
-    """P7."""
     mapping = dataclasses.replace(PLAIN, state_order="arms_at_their_actions")
     assert mapping.state_indices(50, 20) == [7, 8, 16, 17, *range(7), *range(9, 16), *range(18, 50)]
     assert mapping.state_indices(56, 21) == [0, 1, 2, 10, 11, *range(3, 10), *range(12, 56)]
