@@ -9,6 +9,7 @@ from jax.experimental import topologies
 
 from mjxbigym.errors import UserError
 from mjxbigym.hardware import tracing_for
+from mjxbigym.training.memory import working_bytes
 
 # The card's figures, under the names of XLA's `GpuTargetConfigProto`.
 _DEVICE = {
@@ -40,7 +41,7 @@ _TARGET = (
 @dataclass(frozen=True)
 class Program:
     hlo: str
-    working_bytes: int  # its temporary arrays, and the results that do not take an argument's place
+    working_bytes: int
 
 
 def find_h100() -> jax.Device:
@@ -63,6 +64,4 @@ def compile_for_h100(function: Callable[..., Any], *arguments: Any, donating: bo
         lowered = jax.jit(function, donate_argnums=[0] if donating else []).lower(*shapes)
     # Triton's products must be tuned on a card. cuBLAS's need not be.
     compiled: Any = lowered.compile({"xla_gpu_enable_triton_gemm": False})
-    memory = compiled.memory_analysis()
-    working = memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return Program(compiled.as_text(), working)
+    return Program(compiled.as_text(), working_bytes(compiled))

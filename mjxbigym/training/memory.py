@@ -45,5 +45,10 @@ class WithinMemory:
 
     def _needed_bytes(self, samples: int | None, arguments: tuple[Any, ...]) -> float:
         with fitting_samples(samples):
-            memory: Any = self._jitted.lower(*arguments).compile().memory_analysis()
-        return _MARGIN * (memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes)
+            return _MARGIN * working_bytes(self._jitted.lower(*arguments).compile())
+
+
+def working_bytes(compiled: Any) -> int:
+    """A compiled function's temporary arrays, and the results that do not take an argument's place."""
+    memory = compiled.memory_analysis()
+    return memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
