@@ -19,4 +19,5 @@ video: true
 trace: true  # the actions of every step
 latency: true
 recorded_episodes: 1  # of each run's last checkpoint get a video and a trace
+on_change: stop  # keep scores a run whose agent now acts by other code, or vouches that a server is unchanged
 out: scores  # what it already holds is not played again

@@ -14,7 +14,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${oc.select:out,.}/.sweeps/${now:%Y-%m-%d_%H-%M-%S-%f}  # the launcher's files and the jobs' logs
+    dir: ${expanduser:${oc.select:out,.}}/.sweeps/${now:%Y-%m-%d_%H-%M-%S-%f}  # the launcher's files and the jobs' logs
     subdir: .
   callbacks:
     check:

@@ -26,5 +26,6 @@ wandb:
   entity: null  # the account's default
   group: null  # the sweep's name
   videos: true  # of one episode at every fifth checkpoint
+on_change: stop  # if code, task or data differ from those of this run in out: retrain beside it, or keep it
 dry_run: false  # true checks every job and prints its command, but trains nothing
 out: runs

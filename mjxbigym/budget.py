@@ -41,6 +41,11 @@ class Budget:
         return min(CHECKPOINT_INTERVAL, math.ceil(self.limit / _CHECKPOINTS))
 
     @property
+    def checkpoints(self) -> range:
+        """Those of a whole run."""
+        return range(self.checkpoint_interval, self.limit + 1, self.checkpoint_interval)
+
+    @property
     def at_checkpoint(self) -> bool:
         return self.spent > 0 and self.spent % self.checkpoint_interval == 0
 

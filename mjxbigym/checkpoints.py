@@ -11,6 +11,7 @@ import orbax.checkpoint as ocp
 
 from mjxbigym.budget import Budget
 from mjxbigym.errors import UserError
+from mjxbigym.identity import digest
 from mjxbigym.types import Params, Scaling
 
 FORMAT_VERSION = 1
@@ -37,6 +38,10 @@ class Checkpoints:
 
     def steps(self) -> list[int]:
         return sorted(self._manager.all_steps())
+
+    def digest(self, step: int) -> str:
+        """It tells one save from another without reading the weights, since Orbax names their files at random."""
+        return digest(sorted(path.name for path in self._folder.glob(f"{step}/policy/**/d/[!.]*")))
 
     def save(self, budget: Budget, params: Params, scaling: Scaling) -> None:
         # Host arrays carry no device or sharding, so they load on any machine.

@@ -1,7 +1,7 @@
 """The batched environment: reset, step and observe."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,10 @@ from jax.typing import ArrayLike
 from mjxbigym import actions
 from mjxbigym.devices import Devices
 from mjxbigym.errors import UserError, check_choice, check_count
+from mjxbigym.limits import FRAME_BYTES, Need, check_fit
 from mjxbigym.protocol import HOLD_STEPS, IMAGE_SIZE, WARMUP_STEPS
 from mjxbigym.sim import joints
+from mjxbigym.sim.content import FixedScene
 from mjxbigym.sim.engines import check_engine, choose_engine, make_engine
 from mjxbigym.sim.pelvis import has_fallen
 from mjxbigym.sim.physics import Physics
@@ -20,12 +22,14 @@ from mjxbigym.sim.rendering import Renderer
 from mjxbigym.sim.scene import PHYSICS, build_scene
 from mjxbigym.state import EnvState
 from mjxbigym.tasks import get_task
+from mjxbigym.tasks.content import task_content
 from mjxbigym.tasks.task import Task
 from mjxbigym.types import Observation, select
 from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, control
 from mjxbigym.wbc.weights import CONTROLLERS, Controller, load_controller
 
 _ROAMING_LIMIT = 10.0  # m from the origin
+_CONTACT_BYTES = 1000  # the least that an MJX engine keeps for a contact, with its rows of the constraint Jacobian
 
 
 class Env:
@@ -54,6 +58,14 @@ class Env:
         self.max_contacts = max_contacts
         self.model = build_scene(task.props, physics, task.touches)
         self.engine_name, self.engine_reason = choose_engine(engine, physics, num_envs)
+        contacts = 0 if self.engine_name == "native" else num_envs * max_contacts * _CONTACT_BYTES
+        images = num_envs * FRAME_BYTES
+        check_fit(
+            [
+                Need("the environments' images", images / devices, "Lower num_envs."),
+                Need("contacts", contacts / devices, "Lower max_contacts or num_envs."),
+            ]
+        )
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
         self.renderer, self.blank_cameras = Renderer(self.model), blank_cameras
 
@@ -78,6 +90,23 @@ class Env:
         self._observe_slots = jax.jit(self._draw_and_sense_slots, static_argnames="size")
         self._clip = jax.jit(lambda action: jnp.where(jnp.isinf(action), action, jnp.clip(action, -1, 1)))
         self._to_physical = jax.jit(self.denormalize_action)
+        self._scene = FixedScene(self.model)
+
+    @cached_property
+    def task_content(self) -> dict[str, str]:
+        return task_content(self.task, self.model, self.physics)
+
+    @property
+    def episode_bytes(self) -> int:
+        """What the states and actions of the longest episode take."""
+        return 4 * self.task.time_limit * (self.model.nq + self.model.nv + self.action_size)
+
+    def check_model(self) -> None:
+        if not self._scene.is_intact():
+            raise UserError(
+                "env.model has been edited, which the physics and the cameras would not follow. Undo that, and change "
+                "the scene through a task's props. For MuJoCo's own tools, edit copy.copy(env.model)."
+            )
 
     def reset(self, seeds: Iterable[int]) -> EnvState:
         """Lay out one episode per seed, as upstream does, and run the warm-up. Layouts are drawn on the host."""
@@ -88,6 +117,7 @@ class Env:
 
     def warm_up(self, seeds: Sequence[int]) -> EnvState:
         """`reset` for any number of seeds."""
+        self.check_model()
         count = len(seeds)
         qpos, mocap_pos = (np.stack(part, dtype=np.float32) for part in zip(*map(self.lay_out, seeds), strict=True))
         # Of equal layouts, only the first warms up. The others sit it out as if they had ended, and then copy it.
@@ -108,6 +138,7 @@ class Env:
         A non-finite action is refused. Under `jit`, where nothing can be raised, it ends that episode as a physics
         error.
         """
+        self.check_model()
         action = jnp.asarray(action, jnp.float32)
         if action.shape != (len(state.steps), self.action_size):
             raise UserError(
@@ -125,6 +156,7 @@ class Env:
 
     def observe(self, state: EnvState, wanted: ArrayLike = True) -> Observation:
         """The three cameras and the proprioception of `state`. Pictures that are not `wanted` [N] are left black."""
+        self.check_model()
         return self._observe(state.physics, state.lit, wanted)
 
     def observe_slots(

@@ -9,7 +9,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 
-_WARNINGS = signal.SIGUSR1, signal.SIGUSR2  # sbatch --signal usually sends the first, and submitit asks for the second
+# sbatch --signal usually sends the first, and submitit asks for the second.
+_WARNINGS = [number for number in signal.Signals if number.name in ("SIGUSR1", "SIGUSR2")]
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, *_WARNINGS)
 
 
@@ -71,4 +72,6 @@ def _requeue(number: int) -> None:
     if callable(launchers) and launchers is not _stop:  # submitit's, which requeues the job and exits
         launchers(number, None)
     elif job := os.environ.get("SLURM_JOB_ID"):
+        if task := os.environ.get("SLURM_ARRAY_TASK_ID"):  # one task has the array's own id, which would requeue all
+            job = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}"
         subprocess.run(["scontrol", "requeue", job], check=False)

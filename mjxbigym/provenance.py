@@ -1,7 +1,5 @@
 """What a result depends on, recorded with it."""
 
-import hashlib
-import json
 import platform
 import re
 from importlib import metadata
@@ -13,17 +11,20 @@ import joblib
 import mujoco
 
 from mjxbigym.env import Env
+from mjxbigym.identity import digest
 from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS
 from mjxbigym.sim.rendering import RENDERER
-from mjxbigym.sim.scene import scene_digest
+from mjxbigym.tasks.content import changed_parts, official_time_limit
+
+OF_THE_TASK = ("scene", "rules", "layouts", "time_limit")  # the keys of a fingerprint that say what the task is
 
 
 def fingerprint(env: Env) -> dict[str, Any]:
     """Results are comparable when their fingerprints are equal."""
+    env.check_model()
     return {
         "task": env.task.name,
-        **({"task_file": env.task.source} if env.task.source else {}),
-        "scene": scene_digest(env.model),
+        **env.task_content,
         "physics": env.physics,
         "engine": env.engine_name,
         "mujoco": mujoco.__version__,
@@ -36,15 +37,26 @@ def fingerprint(env: Env) -> dict[str, Any]:
     }
 
 
-def simulation_departures(env: Env) -> list[str]:
-    """Where the choice of physics and controller is not upstream's."""
-    choices = (("physics", env.physics, "reference"), ("wbc", env.wbc.name, "groot"))
-    return [f"{key}={ours} (paper: {papers})" for key, ours, papers in choices if ours != papers]
+def filed_name(env: Env) -> str:
+    """The task's name in results. One that only borrows an official name gets a digest after it."""
+    conditions = fingerprint(env)
+    if not (changed := changed_parts(conditions)):
+        return env.task.name
+    return f"{env.task.name}~{digest([conditions[part] for part in changed], 6)}"
 
 
-def digest(record: object, length: int = 12) -> str:
-    """A short name for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:length]
+def simulation_departures(env: Env, reference: str = "paper") -> list[str]:
+    """Where the task, the physics and the controller are not upstream's."""
+    time_limit = official_time_limit(env.task.name) or env.task.time_limit
+    choices = (
+        ("physics", env.physics, "reference"),
+        ("wbc", env.wbc.name, "groot"),
+        ("time_limit", env.task.time_limit, time_limit),
+    )
+    departures = [f"{key}={ours} ({reference}: {theirs})" for key, ours, theirs in choices if ours != theirs]
+    if changed := changed_parts(fingerprint(env)):
+        departures.append(f"{filed_name(env)} differs from {env.task.name} in its {' and '.join(changed)}")
+    return departures
 
 
 def machine() -> dict[str, Any]:

@@ -15,6 +15,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
+from mjxbigym.limits import bytes_of
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.types import Batch, Horizon, Observation, Transition
 
@@ -48,7 +49,7 @@ class Replay:
 
     @property
     def bytes(self) -> int:
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(jax.eval_shape(self.init)))
+        return bytes_of(jax.eval_shape(self.init))
 
     def init(self) -> ReplayState:
         return ReplayState(

@@ -46,7 +46,6 @@ class Account:
 class Policy(abc.ABC):
     """Plays episodes in some slots of a batch, and keeps what it must remember of each by its slot."""
 
-    metadata: dict[str, Any] | None = None  # what a server says of itself
     broken = False  # if true, it should be given no more episodes
 
     def begin(self, slot: int, seed: int) -> None:  # noqa: B027  (a policy need not remember anything)

@@ -1,16 +1,17 @@
-"""A run folder's record, `run.json`."""
+"""A run folder's record, `run.json`, and finding runs."""
 
-import hashlib
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from mjxbigym.budget import Unit
+from mjxbigym.documents import read_document, write_document
 from mjxbigym.errors import UserError
-from mjxbigym.files import replacing
+from mjxbigym.files import folders_holding
+from mjxbigym.paper import data_departures, reference_for, setting_departures
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD = "run.json"
 Status = Literal["running", "finished", "stopped", "failed"]
 
@@ -22,17 +23,20 @@ class RunRecord:
     budget_unit: Unit
     interactions: int  # for an offline run, those that its rollouts cost
     updates: int
-    recipe: str  # the preset and a digest of the settings; runs that share it differ only in task and seed
+    recipe: str  # the preset and a digest of the settings, but for the task and the seed
     config: dict[str, Any]  # with `auto` resolved
-    departures: list[str]  # every setting that differs from the paper's
+    departures: list[str]  # from the paper or, for an agent of the user's own, from the protocol
     automatic: list[str]  # the settings that were given as `auto`
     choices: str  # why this engine and this controller
-    demos: dict[str, Any]  # their source and its revision
+    demos: dict[str, Any]  # their source, and its revision or content
     demo_seeds: list[int]
     rollouts: list[dict[str, Any]]  # the online runs whose episodes it learnt from
     fingerprint: dict[str, Any]
     machine: dict[str, Any]
     resumed: list[dict[str, Any]]  # the budget spent and the machine, each time that it was continued
+    code: dict[str, str] | None = None  # a digest of each module that the agent learns by; version 3 has none
+    acting: str | None = None  # a digest of what the agent computes when it acts
+    changes: list[str] = field(default_factory=list)  # what had changed when it was told to continue all the same
     format_version: int = FORMAT_VERSION
 
     @property
@@ -41,42 +45,48 @@ class RunRecord:
         return f"{self.config['agent']['name']}/{self.config['task']}/{self.recipe}/seed_{self.config['seed']}"
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / RECORD) as partial:
-            partial.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+        write_document(folder / RECORD, self)
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            fields = json.loads((folder / RECORD).read_bytes())
-            record = cls(**_upgraded(fields)) if fields["format_version"] <= FORMAT_VERSION else None
-        except (ValueError, TypeError, KeyError) as error:
-            raise UserError(
-                f"{folder / RECORD} is not a run's record ({error}). Restore it, or move it away."
-            ) from error
-        if record is None:
-            raise UserError(f"{folder} was written by a newer mjxbigym. Upgrade to read it.")
-        return record
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        return (folder / RECORD).exists()
+
+    @staticmethod
+    def read(folder: Path) -> "RunRecord":
+        return read_document(folder / RECORD, RunRecord, FORMAT_VERSION, _from_version_3)
 
 
-def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
-    if fields["format_version"] == 1:  # CQN-AS was the only agent
-        fields["config"]["agent"]["encoder_stride"] = 2
-        fields["config"] |= {"rollouts": None, "blank_cameras": False}
-        fields |= {"budget_unit": "interactions", "rollouts": [], "format_version": 2}
-    if fields["format_version"] == 2:
-        identity = hashlib.sha256(json.dumps([fields["config"], fields["machine"]]).encode()).hexdigest()[:32]
-        fields["config"]["agent"]["precision"] = "float32"
-        fields |= {"id": identity, "automatic": [], "resumed": [], "format_version": 3}
-        fields["config"]["demos"]["path"] = None
-        fields["demo_seeds"] = fields["demos"].pop("seeds")
-    return fields
+def _from_version_3(fields: dict[str, Any]) -> dict[str, Any]:
+    """It measured departures against the user's own files, and took any local dataset to be human."""
+    settings, demos = fields["config"], fields["demos"]
+    if (demos["revision"], demos["source"]) == ("local", "human"):
+        demos["source"] = "local"
+    reference = reference_for(settings)
+    others = [text for text in fields["departures"] if text.startswith(("physics=", "wbc=", "rollouts of"))]
+    others = [text.replace("(paper:", f"({reference}:") for text in others]
+    departures = [*data_departures(demos, reference), *others, *setting_departures(settings)]
+    return fields | {"departures": departures, "format_version": FORMAT_VERSION}
 
 
-def find_runs(folder: Path, setting: str = "runs") -> list[Path]:
-    """Every run folder at or below `folder`, which the user gave as this `setting`."""
-    found = sorted(record.parent for record in folder.rglob(RECORD))
-    if not found:
+def read_runs(root: Path) -> dict[Path, RunRecord]:
+    """Every run at or below `root`, once. Of copies, the one that has got furthest is taken."""
+    folders = folders_holding(root, RECORD, skipped=("checkpoints", "episodes", "resume", "wandb"))
+    found = {folder: RunRecord.read(folder) for folder in folders}
+    best: dict[str, Path] = {}
+    for folder in sorted(found, key=lambda folder: _progress(folder, found[folder]), reverse=True):
+        best.setdefault(found[folder].id, folder)
+    return {folder: found[folder] for folder in sorted(best.values())}
+
+
+def find_runs(root: Path, setting: str = "runs") -> Mapping[Path, RunRecord]:
+    """`read_runs` for a folder that the user gave as this `setting`, and that must hold some."""
+    if not (found := read_runs(root)):
         raise UserError(
-            f"There are no runs in {folder}. Train one first, or point {setting}= at the folder that has them."
+            f"There are no runs in {root}. Train one first, or point {setting}= at the folder that has them."
         )
     return found
+
+
+def _progress(folder: Path, record: RunRecord) -> tuple[int, bool, int]:
+    files = [*folder.glob("checkpoints/[0-9]*"), *folder.glob("episodes/*.npz"), *folder.glob("resume/*.npz")]
+    return record.updates, record.status == "finished", len(files)

@@ -6,7 +6,9 @@ from typing import Any
 from mjxbigym.errors import UserError
 
 
-def import_schema(group: str, path: str, base: Any) -> Any:
+def import_schema(group: str, path: object, base: Any) -> Any:
+    if not isinstance(path, str):
+        raise UserError(f"The {group}'s YAML file needs a line such as: schema: my_module.MyConfig")
     try:
         schema = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

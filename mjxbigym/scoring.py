@@ -41,7 +41,7 @@ def score(
     """`policy` maps an observation, as `make_gym` gives it, to an action in [-1, 1].
 
     If it has a `reset` method, that is called before each episode. It may remember things, so episodes are played one
-    at a time. With `out`, the results are kept there, in place of any earlier ones of this `method` and task.
+    at a time. With `out`, the results are kept there. Once complete, they replace any of this `method` and task.
     """
     check_count("frame_stack", frame_stack)
     task = task if isinstance(task, Task) else get_task(task)
@@ -64,11 +64,13 @@ def score(
             trace=bool(out),
             latency=False,
             recorded_episodes=1,
+            on_change="stop",
             out=str(out or scratch),
         )
         env = make_env(config, task, wbc, physics)
-        entry = make_entry(config, env, method, uuid.uuid4().hex)  # nothing says whether a callable has changed
-        (result,), _ = evaluate(config, [Entrant(entry, env, lambda _: _Called(env, policy, frame_stack))])
+        identity = uuid.uuid4().hex  # nothing says whether a callable has changed
+        entry = make_entry(config, env, method, identity, reference="protocol")
+        (result,), _ = evaluate(config, [[Entrant(entry, env, lambda _: _Called(env, policy, frame_stack))]])
     return result
 
 

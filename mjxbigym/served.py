@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from mjxbigym import actions
-from mjxbigym.agents.agent import find_schema
+from mjxbigym.agents.agent import stored_agent_config
 from mjxbigym.agents.planner import Planner
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.devices import Devices
 from mjxbigym.errors import UserError, check_choice, check_within
+from mjxbigym.evaluation.trained import changed_acting, explain_changed_acting
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs import find_runs
 from mjxbigym.serving.client import PROTOCOLS
 from mjxbigym.serving.codec import WireError
 from mjxbigym.serving.mapping import check_observation
@@ -31,6 +32,7 @@ _MOCK_ROWS = 50
 class ServeConfig:
     run: str | None
     checkpoint: int | None
+    on_change: str
     mock: str | None
     protocol: str
     host: str
@@ -39,13 +41,16 @@ class ServeConfig:
 
     def __post_init__(self) -> None:
         check_choice("protocol", self.protocol, PROTOCOLS)
+        check_choice("on_change", self.on_change, ["stop", "keep"])
         check_within("port", self.port, 0, 65535)
         check_within("health_port", self.health_port or 0, 0, 65535)
         if (self.run is None) == (self.mock is None) or (self.mock and self.checkpoint is not None):
             raise UserError("Give either run=<a run's folder>, with a checkpoint= if you like, or mock=<a task>.")
 
     def model(self) -> Model:
-        return Mock(self.mock) if self.mock else Trained(Path(self.run or "").expanduser(), self.checkpoint)
+        if self.mock:
+            return Mock(self.mock)
+        return Trained(Path(self.run or "").expanduser(), self.checkpoint, self.on_change)
 
 
 class Mock:
@@ -66,11 +71,10 @@ class Mock:
 class Trained:
     """Keeps each episode's frames and plans, as direct scoring does, so it must be asked at every step."""
 
-    def __init__(self, root: Path, checkpoint: int | None):
-        folder, *others = find_runs(root, "run")
+    def __init__(self, root: Path, checkpoint: int | None, on_change: str = "stop"):
+        (folder, record), *others = find_runs(root, "run").items()
         if others:
             raise UserError(f"{root} holds {len(others) + 1} runs. Point run= at one, such as {folder}.")
-        record = RunRecord.read(folder)
         with Checkpoints(folder) as saved:
             steps = saved.steps()
             step = max(steps, default=0) if checkpoint is None else checkpoint
@@ -78,7 +82,9 @@ class Trained:
                 raise UserError(f"{folder} has no checkpoint {step}. It has: {', '.join(map(str, steps)) or 'none'}.")
             self._weights = _, scaling = saved.load(step)
         config, self._blank = record.config, record.config["blank_cameras"]
-        agent = find_schema(config["agent"]["schema"])(**config["agent"])
+        agent = stored_agent_config(config["agent"])
+        if on_change == "stop" and changed_acting(folder, record, agent):
+            raise UserError(explain_changed_acting(folder, record))
         self._planner = Planner(agent, len(scaling.action_low), _MOST_EPISODES, Devices(), at_once=1)
         self._state_size, self._slots = len(scaling.state_mean), OrderedDict[str, int]()
         self.metadata: dict[str, Any] = {

@@ -12,9 +12,11 @@ from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
 from filelock import FileLock
 from omegaconf import OmegaConf
 
+from mjxbigym import downloads
 from mjxbigym.cache import keep_compiled_code
 from mjxbigym.cli import main as cli
-from mjxbigym.cli.settings import CONF, compose, to_dataclass
+from mjxbigym.cli.arguments import CONF
+from mjxbigym.cli.settings import compose, to_dataclass
 from mjxbigym.hardware import tracing_for
 from mjxbigym.training.config import TrainConfig
 
@@ -33,7 +35,9 @@ def isolated(common):
     """Keeps the tests out of the user's cache and accounts, and names a weights folder so that nothing is fetched."""
     os.environ["MJXBIGYM_CACHE"] = os.environ.get("MJXBIGYM_TEST_CACHE") or str(common / "cache")
     os.environ.setdefault("MJXBIGYM_WBC_DIR", str(SHARED / "groot_wbc"))
-    os.environ.pop("SLURM_JOB_ID", None)
+    for name in ("SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID"):
+        os.environ.pop(name, None)
+    downloads.PAUSES = (0, 0)
     keep_compiled_code()
 
 

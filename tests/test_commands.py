@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import signal
-import zipfile
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -15,7 +14,6 @@ from commands import (
     OFFLINE,
     OWN_AGENTS,
     ROOT,
-    TESTS,
     TINY,
     TRAINED,
     mjxbigym_in,
@@ -65,9 +63,7 @@ def test_an_agent_and_a_task_give_the_papers_settings(train_config):
 def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     record = RunRecord.read(trained)
     assert (record.status, record.interactions, record.updates) == ("finished", 41, 41)
-    assert {"num_envs=3 (default: 1)", "agent.levels=2 (default: 3)", "wbc=builtin (paper: groot)"} < set(
-        record.departures
-    )
+    assert {"num_envs=3 (paper: 1)", "agent.levels=2 (paper: 3)", "wbc=builtin (paper: groot)"} < set(record.departures)
     assert (record.config["engine"], record.fingerprint["wbc"], record.demo_seeds) == ("native", "builtin", [1, 2])
     with Checkpoints(trained) as checkpoints:
         assert checkpoints.steps() == list(range(3, 40, 3))
@@ -103,7 +99,7 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
         f"{whole['method']} [unfinished]",
     )
     for departure in (
-        "agent.levels=2 (default: 3)",
+        "agent.levels=2 (paper: 3)",
         "episodes=3 (paper: 100)",
         "scored with time_limit=8 (trained with 900)",
     ):
@@ -129,7 +125,7 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
 
 
 def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_aside(
-    trained, run, tmp_path, short_episodes
+    trained, run, tmp_path, short_episodes, monkeypatch
 ):
     folder, results = shutil.copytree(trained, tmp_path / "runs" / "a"), tmp_path / "scores" / "results.jsonl"
     table = run("evaluate", "episodes=3", "video=false")
@@ -139,9 +135,9 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
     assert run("evaluate", "episodes=3", "video=false") == table
     assert sorted(results.read_text().splitlines(keepends=True)) == sorted(whole)
 
-    shutil.move(folder / "checkpoints" / "39" / "policy", tmp_path / "aside")  # what is scored is not even loaded
-    assert run("evaluate", "episodes=3", "video=false") == table
-    shutil.move(tmp_path / "aside", folder / "checkpoints" / "39" / "policy")
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "load", None)  # what is scored is not even loaded
+        assert run("evaluate", "episodes=3", "video=false") == table
     dataclasses.replace(RunRecord.read(folder), id="trained again").write(folder)
     run("evaluate", "episodes=3", "video=false")
     assert (len(rows_of(results)), len(rows_of(results.with_name("superseded.jsonl")))) == (15, 15)
@@ -201,7 +197,7 @@ def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run,
     (folder,) = tmp_path.glob("runs/counting/*/*/seed_1")
     record = RunRecord.read(folder)
     assert (record.status, record.budget_unit, record.interactions, record.updates) == ("finished", "updates", 0, 7)
-    assert {"agent.batch_size=64 (default: 256)", "blank_cameras=True (default: False)"} < set(record.departures)
+    assert "blank_cameras=True (protocol: False)" in record.departures
     assert {(row["brightness"], row["failures"]) for row in rows_of(folder / "metrics.jsonl")} == {(0, 0)}
 
     shorten_episodes(monkeypatch)
@@ -242,29 +238,15 @@ def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, 
     assert "no online run of drawer_top_open" in refusal("task=drawer_top_open")
     assert "was played with scene=" in refusal("physics=reference")
     record = RunRecord.read(source)
-    dataclasses.replace(record, config=record.config | {"seed": 2}).write(source)
-    assert "holds a run on other rollouts" in refusal()
+    episode = Episode.load(source / "episodes" / "000000.npz")
+    dataclasses.replace(episode, seed=episode.seed + 1).save(source / "episodes" / "000000.npz")
+    assert "the rollouts have changed" in refusal()
     (source / "episodes" / "000001.npz").write_text("damaged")
     assert "000001.npz is not a readable episode. Copy the run again" in refusal()
     (source / "episodes" / "000001.npz").unlink()
     assert "of its 41 interactions" in refusal()
     dataclasses.replace(record, status="stopped").write(source)
     assert "is not finished" in refusal()
-
-
-def test_runs_and_results_of_format_1_are_scored_and_reported(run, tmp_path, monkeypatch):
-    """The archive holds a tiny run and its evaluation, as the first version wrote them."""
-    with zipfile.ZipFile(TESTS / "format_1.zip") as archive:
-        archive.extractall(tmp_path)
-    assert json.loads((only_run(tmp_path) / "run.json").read_text())["format_version"] == 1
-    assert "1       5           0.0" in run("report")
-    task = mjxbigym.TASKS["reach_target_multi_modal"]
-    monkeypatch.setitem(mjxbigym.TASKS, task.name, dataclasses.replace(task, time_limit=8))
-    assert "5 interactions" in run("evaluate", "episodes=1", "video=false")
-    rows = rows_of(tmp_path / "scores" / "results.jsonl")
-    assert sorted((row["length"] == 8, row["checkpoint"]) for row in rows) == [
-        (new, n) for new in (0, 1) for n in range(1, 6)
-    ]
 
 
 def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monkeypatch):
@@ -287,9 +269,30 @@ def test_importing_the_package_loads_and_fetches_nothing(tmp_path):
     assert shell("-c", script, cwd=tmp_path).stdout == "set()\n"
 
 
-def test_replay_that_cannot_fit_is_refused_before_it_is_allocated(run):
-    huge = ["budget.interactions=1000000000", "agent.replay_capacity=1000000000"]
-    assert "Use fewer demonstrations or rollouts" in run("train", *TINY, *huge)
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ("train budget.interactions=1000000000 agent.replay_capacity=1000000000", "lower agent.replay_capacity"),
+        ("train budget.interactions=1000000000 num_envs=100000000", "Lower num_envs."),
+        ("train agent.batch_size=1000000000", "Lower agent.batch_size"),
+        ("train agent.frame_stack=1000000000", "agent.frame_stack"),
+        ("train agent.hidden_width=10000000", "Lower agent.hidden_width."),
+        ("train engine=mjx_jax max_contacts=100000000000", "Lower max_contacts"),
+        ("evaluate policy=idle num_envs=100000000", "Lower num_envs."),
+    ],
+)
+def test_a_size_that_cannot_fit_is_refused_before_anything_is_made(run, tmp_path, monkeypatch, settings, remedy):
+    monkeypatch.setattr("mjxbigym.env.Env.warm_up", None)
+    command, *settings = settings.split()
+    error = run(command, *(TINY if command == "train" else ["task=move_plate", "wbc=builtin"]), *settings)
+    assert error.startswith("Error: This needs at least")
+    assert remedy in error
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_update_whose_working_memory_cannot_fit_is_refused_before_it_runs(run, monkeypatch):
+    monkeypatch.setattr("mjxbigym.training.memory.working_bytes", lambda _: 10**15)
+    assert "Lower agent.batch_size" in run("train", *OWN_AGENT)
 
 
 def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):
@@ -301,8 +304,8 @@ def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):
     assert "give its file: task=mine.py" in run("evaluate")
 
     (tmp_path / "push_cube.py").write_text(code.replace("time_limit=600", "time_limit=5"))
-    assert "another version of the task's file" in run("train", *settings)
-    assert "scored with task_file=" in " ".join(
+    assert "time_limit was 600 and is now 5" in run("train", *settings)
+    assert "scored with time_limit=5" in " ".join(
         run("evaluate", "task=push_cube.py", "episodes=1", "video=false").split()
     )
 
@@ -399,6 +402,13 @@ def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeyp
         ("train task=dishwasher_close agent=drqv2 rollouts=runs", "is for offline agents"),
         ("train task=dishwasher_close agent=deas wbc=builtin rollouts=nowhere", "nowhere is not a folder"),
         ("train task=dishwasher_close agent=deas wbc=builtin rollouts=.", "point rollouts= at"),
+        ("train task=dishwasher_close agent.ensemble_gain=nan", "agent.ensemble_gain must be a number, not nan"),
+        ("train task=dishwasher_close agent=act agent.ensemble_gain=inf", "must be a finite number"),
+        ("train task=[move_plate,pick_box]", "task takes one piece of text"),
+        ("train task=dishwasher_close on_change=yes", "stop, retrain, keep"),
+        ("train --config-name absent", "There is no config 'absent'"),
+        ("train --config-dir absent", "which is not a folder"),
+        ("fetch task=move_plate", "Add demos=human"),
         ("evaluate checkpoints=every", "Choose one of: last_five, all."),
         ("train dishwasher_close", "key=value"),
         ("train -m task=dishwasher_clsoe seed=1,2", "Did you mean 'dishwasher_close'?"),

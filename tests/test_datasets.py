@@ -220,7 +220,7 @@ def test_every_form_gives_the_same_episodes(dataset, vary):
     assert_same(read(dataset, count=1)[0], demos[:1], atol=1e-6)
     if vary is as_upstream_has_it:
         assert max(replay.drift for replay in replay_demos(env, found, snapshots)) < 1e-4
-        assert DemosConfig("human", 2, str(dataset)).describe(env.task)["source"] == "human"
+        assert DemosConfig("human", 2, str(dataset)).describe(env.task)["source"] == "local"
 
 
 def test_without_full_qvel_the_policy_still_sees_its_velocities(dataset):
@@ -290,7 +290,9 @@ def test_a_run_on_an_export_says_that_it_is_scripted_and_rollouts_export_too(run
     ]
     assert "Set demos.count=2" in run(*command)
     assert run(*command, "demos.count=2") == ""
-    assert "demos=scripted (paper: human)" in RunRecord.read(only_run(tmp_path)).departures
+    assert (
+        "of scripted episodes (protocol: the published human ones)" in RunRecord.read(only_run(tmp_path)).departures[0]
+    )
 
     rollouts = ["demos", "task=reach_target_single", "wbc=builtin"]
     assert "Reach the target with the left wrist." in run(*rollouts, "action=export", f"rollouts={trained}")

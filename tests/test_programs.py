@@ -199,6 +199,9 @@ def test_the_vector_gym_resets_each_slot_by_itself_and_a_callable_scores_alike()
             return action
 
     result = mjxbigym.score(policy := Counting(), EASY_TASK, episodes=3, wbc="builtin")
-    assert ({row.episode: (row.length, row.termination) for row in result.rows}, policy.resets) == (endings, 3)
+    assert (
+        {row["episode"]: (row["length"], row["termination"]) for row in result.rows.to_pylist()},
+        policy.resets,
+    ) == (endings, 3)
     with pytest.raises(UserError, match="must return 20 values"):
         mjxbigym.score(lambda obs: action[:3], EASY_TASK, episodes=1, wbc="builtin")

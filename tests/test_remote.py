@@ -133,7 +133,7 @@ def test_five_servers_give_a_last_five_score_and_mocks_or_copies_do_not(run, tmp
     assert "untrained/seed_1 is a mock or has random weights" in table("untrained", {"random_init": True})
     assert "untrained" not in (tmp_path / "scores" / "summary.csv").read_text()
     with openpi_server(standing, {"ckpt_path": "/models/9"}) as url:
-        assert "Give it another policy.checkpoint=" in run(*REMOTE, f"policy.url={url}", "policy.label=five")
+        assert "Give another model another policy.checkpoint=" in run(*REMOTE, f"policy.url={url}", "policy.label=five")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,13 @@
 """From episodes' results to tables, with figures worked by hand."""
 
+import dataclasses
 import html.parser
 import json
+import random
 import re
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from commands import rows_of
@@ -11,10 +16,12 @@ from scipy.stats import binomtest
 
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import MAIN_TASKS
+from mjxbigym.reports import episodes
 from mjxbigym.reports.formats import as_text
-from mjxbigym.reports.ledger import Ledger
+from mjxbigym.reports.gathering import gather
 from mjxbigym.reports.records import Entry, EpisodeResult
 from mjxbigym.reports.scores import score
+from mjxbigym.reports.store import ResultStore, as_line
 from mjxbigym.reports.summaries import write_summaries
 from mjxbigym.reports.tables import details_table, paper_table
 
@@ -39,16 +46,16 @@ def played(
 
 
 def scored(*runs, merge=False):
-    return score([entry for entry, _ in runs], [row for _, rows in runs for row in rows], merge)
+    with tempfile.TemporaryDirectory() as folder:
+        store = written(Path(folder), *runs)
+        return score(store.entries().values(), store.results(), merge)
 
 
 def written(folder, *runs):
-    folder.mkdir(parents=True, exist_ok=True)
-    (ledger := Ledger(folder)).enter([entry for entry, _ in runs])
-    for entry, rows in runs:
-        for row in rows:
-            ledger.add(entry, row)
-    return ledger
+    (store := ResultStore(folder)).enter([entry for entry, _ in runs])
+    with (folder / "results.jsonl").open("ab") as file:
+        file.writelines(as_line(entry, row) for entry, rows in runs for row in rows)
+    return store
 
 
 def test_headline_is_the_mean_and_standard_error_of_the_runs_means():
@@ -139,14 +146,101 @@ def test_the_files_have_loongforges_fields_and_columns(tmp_path):
 
 def test_results_survive_an_editor_but_a_damaged_line_is_named(tmp_path):
     entry, rows = played("a", [1], episodes=3)
-    ledger, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
+    store, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
     first, second = path.read_bytes().splitlines()
-    path.write_bytes(b"\xef\xbb\xbf" + first + b"\r\n\r\n" + first + b"\r\n" + second)
-    ledger.add(entry, rows[2])
-    assert ledger.results() == rows
+    through_pandas = second.replace(b'"checkpoint": 5000', b'"checkpoint":5000.0')
+    path.write_bytes(b"\xef\xbb\xbf" + first + b"\r\n\r\n" + first + b"\r\n" + through_pandas)
+    store.add(entry, rows[2])
+    assert store.results()[entry.key].successes(5000).tolist() == [1, 0, 0]
     path.write_bytes(first[:20] + b"\n" + second + b"\n")
     with pytest.raises(UserError, match="Line 1 of"):
-        ledger.results()
+        store.results()
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        *[("success", value, "success must be 0 or 1") for value in (2, -1, 0.5)],
+        *[("success", value, "success must be a number") for value in ("1", True)],
+        ("success", None, "it has no success"),
+        ("episode", -1, "episode must be a whole number"),
+        ("seed", "620001", "seed must be a number"),
+        ("task", ["t"], "task must be text"),
+        ("run", None, "it has no run"),
+    ],
+)
+def test_a_value_that_no_episode_has_is_refused_with_its_line(run, tmp_path, monkeypatch, field, value, message):
+    monkeypatch.setattr("mjxbigym.reports.episodes._BLOCK_BYTES", 2000)
+    path = written(tmp_path / "scores", played("a", [1] * 5, episodes=2)).folder / "results.jsonl"
+    lines = rows_of(path)
+    lines[7][field] = value
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert f"Line 8 of scores/results.jsonl is not an episode's result: {message}" in run("report")
+
+
+@pytest.mark.parametrize("edit", [{"episodes": None}, {"checkpoints": "all"}, {"task": ["t"]}, {"flag": []}])
+def test_a_damaged_description_is_named(run, tmp_path, edit):
+    path = written(tmp_path / "scores", played("a", [1], episodes=2)).folder / "evaluation.json"
+    description = json.loads(path.read_text())
+    description["entries"][0] |= edit
+    path.write_text(json.dumps(description))
+    assert f"evaluation.json is damaged: entries.0.{next(iter(edit))}" in run("report")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_reading_as_the_file_grows_gives_what_a_dict_of_its_lines_would(tmp_path, monkeypatch, seed):
+    """Lines come in any order, some twice, and the file is read while one is half-written."""
+    monkeypatch.setattr("mjxbigym.reports.episodes._BLOCK_BYTES", 3000)
+    rng = random.Random(seed)
+    runs = [played(name, [0, 0], episodes=6, seed_base=base) for name in "ab" for base in (0, 3)]
+    store, expected = written(tmp_path, *[(entry, []) for entry, _ in runs]), {}
+    with (tmp_path / "results.jsonl").open("ab", buffering=0) as file:
+        for _ in range(60):
+            entry, rows = rng.choice(runs)
+            row = dataclasses.replace(rng.choice(rows), success=rng.randrange(2))
+            line, cut = as_line(entry, row), rng.randrange(900)
+            file.write(line[:cut])
+            if rng.random() < 0.3:
+                found = {
+                    (key, row["checkpoint"], row["episode"]): row["success"]
+                    for key, episodes in store.results().items()
+                    for row in episodes.table.to_pylist()
+                }
+                assert found == expected
+                assert sum(map(len, store.results().values())) == len(expected)
+            file.write(line[cut:])
+            expected[entry.key, row.checkpoint, row.episode] = row.success
+
+
+def test_each_line_is_parsed_once_however_often_the_results_are_asked_for(tmp_path, monkeypatch):
+    entry, rows = played("a", [1] * 5)
+    store, parsed, parse = written(tmp_path, (entry, rows[:-1])), [], episodes._table
+    monkeypatch.setattr(episodes, "_table", lambda text: (parsed.append(len(text)), parse(text))[1])
+    store.results()
+    store.add(entry, rows[-1])
+    write_summaries(store)
+    assert sum(parsed) == (tmp_path / "results.jsonl").stat().st_size
+
+
+@pytest.mark.parametrize("killed_at", range(4))
+def test_a_kill_while_results_are_replaced_files_no_row_under_the_other_policy(tmp_path, monkeypatch, killed_at):
+    old, bystander = played("a", [0] * 5, episodes=2), played("b", [1] * 5, episodes=2, method="n")
+    entry, rows = played("a", [2] * 5, episodes=2)
+    store, entry = written(tmp_path, old, bystander), dataclasses.replace(entry, identity="new")
+    pending = written(store.pending(entry).folder, (entry, rows))
+    steps = iter(range(9))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        for owner, name in ((ResultStore, "_append"), (ResultStore, "_describe"), (shutil, "rmtree")):
+            step = getattr(owner, name)
+            patch.setattr(owner, name, lambda *given, step=step: (1 / (next(steps) != killed_at), step(*given)))
+        store.take_over(pending)
+    successes = set(store.results()[entry.key].successes(5000).tolist())
+    assert successes <= {int(store.entries()[entry.key].identity == "new")}
+    assert len(store.results()[bystander[0].key]) == 10
+    kept = [
+        row for name in ("results", "superseded") for path in tmp_path.glob(f"{name}.jsonl") for row in rows_of(path)
+    ]
+    assert sum(row["run"] == "a" and not row["success"] for row in kept) == 10
 
 
 class Page(html.parser.HTMLParser):
@@ -165,13 +259,13 @@ class Page(html.parser.HTMLParser):
 
 def test_a_report_keeps_names_as_text_and_takes_in_only_its_own_videos(run, tmp_path):
     runs = [played(name, [1, 2], task, episodes=2, method=HOSTILE) for name, task in (("a", "t"), ("b", "u"))]
-    ledger = written(tmp_path / "scores" / "deeper", *runs)
-    write_summaries(ledger)
-    (ledger.folder / "own.mp4").write_bytes(b"own")
+    store = written(tmp_path / "scores" / "deeper", *runs)
+    write_summaries(store)
+    (store.folder / "own.mp4").write_bytes(b"own")
     (tmp_path / "secret.mp4").write_bytes(b"secret")
-    lines = rows_of(ledger.folder / "results.jsonl")
+    lines = rows_of(store.folder / "results.jsonl")
     lines[0]["replay_path"], lines[-1]["replay_path"] = "own.mp4", "../../secret.mp4"
-    (ledger.folder / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    (store.folder / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
     assert "\x1b" not in run("report")
     texts = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").iterdir() if path.suffix != ".png"}
@@ -179,7 +273,7 @@ def test_a_report_keeps_names_as_text_and_takes_in_only_its_own_videos(run, tmp_
     assert ("script" in page.tags, HOSTILE in page.text) == (False, True)
     assert [source[:26] for source in page.sources] == ["data:image/png;base64,iVBO", "data:video/mp4;base64,b3du"]
     assert texts["table.csv"].startswith("Task,\"'=1+1 <script>")
-    assert "'=1+1" in (ledger.folder / "summary.csv").read_text("utf-8")
+    assert "'=1+1" in (store.folder / "summary.csv").read_text("utf-8")
     assert r"\$\textbackslash{}input\{a\}\$ \textbar{}{*}\_é\_{*}\textbar{} \%" in texts["table.tex"]
     assert not re.search(r"(?<!\\)[<$*_&]", texts["report.md"])
 
@@ -188,3 +282,40 @@ def test_a_run_that_was_scored_into_two_folders_counts_once(run, tmp_path):
     written(tmp_path / "scores" / "a", played("a", [1] * 5, episodes=2))
     written(tmp_path / "scores" / "b", played("a", [1] * 5, episodes=2), played("b", [2] * 5, episodes=2))
     assert "75.0 ± 25.0" in run("report")
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_folder_of_the_last_five_and_one_of_a_curve_give_the_protocols_figure_and_the_curve(tmp_path, names):
+    entry, rows = played("a", [0] * 15 + [50] * 5)
+    last_five = dataclasses.replace(entry, checkpoints=entry.checkpoints[-5:]), rows[-500:]
+    written(tmp_path / names[0], last_five)
+    written(tmp_path / names[1], played("a", [3] * 15 + [30] * 5, episodes=30))
+    gathered = gather(tmp_path)
+    (cell,) = score(gathered.entries.values(), gathered.results)
+    assert (cell.column, cell.success.mean, len(cell.rows)) == ("m", 0.5, 500)
+    assert_allclose([point.mean for point in cell.curve.values()], [0.1] * 15 + [0.5] * 5)
+
+
+def test_folders_count_once_through_links_and_copies_and_under_any_name(run, tmp_path):
+    written(tmp_path / "other disk", played("a", [1] * 5, episodes=2))
+    written(tmp_path / "scores" / "previous" / ".hidden", played("b", [2] * 5, episodes=2))
+    shutil.copytree(tmp_path / "scores" / "previous", tmp_path / "scores" / "copy")
+    for name, target in {"link": "../other disk", "again": "../other disk", "loop": "."}.items():
+        (tmp_path / "scores" / name).symlink_to(target)
+    assert "75.0 ± 25.0" in run("report")
+    assert rows_of(tmp_path / "report" / "details.csv")[0]["Episodes"] == "20"
+
+
+def test_runs_of_other_code_or_data_are_not_even_merged_but_tasks_may_have_their_own_data():
+    def trained(name, task="t", **conditions):
+        entry, rows = played(name, [1] * 5, task)
+        return dataclasses.replace(entry, conditions=entry.conditions | conditions), rows
+
+    def columns(*runs):
+        return [cell.column for cell in scored(*runs, merge=True)]
+
+    assert columns(trained("a", code="x"), trained("b", "u", code="y")) == ["m [code=x]", "m [code=y]"]
+    assert columns(trained("a", data="x"), trained("b", data="y")) == ["m [data=x]", "m [data=y]"]
+    assert columns(trained("a", data="x"), trained("b", "u", data="y")) == ["m", "m"]
+    assert columns(trained("a", code="x"), trained("b")) == ["m"]
+    assert [cell.column for cell in scored(trained("a", code="x"), trained("b"))] == ["m [code=x]", "m"]

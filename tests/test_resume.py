@@ -12,12 +12,12 @@ import time
 
 import pytest
 from commands import EASY, OWN_AGENTS, SMALL, mjxbigym_in, only_run, rows_of, variables, weights_of
-from filelock import FileLock
 
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
+from mjxbigym.locks import locked
 from mjxbigym.runs import RunRecord
 from mjxbigym.training import spending
 from mjxbigym.training.resumption import Resumption
@@ -95,38 +95,37 @@ def stopped(run, tmp_path, monkeypatch):
 
 
 def test_a_changed_run_or_one_in_use_is_refused(run, stopped):
-    with FileLock(stopped / ".lock"):
+    with locked(stopped / ".lease"):
         assert "Another process is training" in run(*OFFLINE)
     record = RunRecord.read(stopped)
-    changes = {"fingerprint": record.fingerprint | {"mujoco": "4.1.0"}, "config": record.config | {"num_envs": 2}}
-    dataclasses.replace(record, **changes).write(stopped)
-    assert "num_envs was 2 and is now 1; fingerprint.mujoco was 4.1.0 and is now 4.2" in run(*OFFLINE)
+    dataclasses.replace(record, fingerprint=record.fingerprint | {"mujoco": "4.1.0"}).write(stopped)
+    assert "mujoco was 4.1.0 and is now 4.2" in run(*OFFLINE)
     assert list(weights_of(stopped)) == [1, 2, 3]
 
 
 def test_a_run_keeps_the_controller_that_auto_first_chose(run, tmp_path, monkeypatch):
-    def offline():
-        raise weights.DownloadError
-
     command = [word for word in OFFLINE if word != "wbc=builtin"]
-    monkeypatch.setattr(weights, "load_groot", offline)
+    monkeypatch.setenv(weights.AUTO_CHOICE, "builtin")
     at_call(monkeypatch, Budget, "charge", 3, lambda: signal.raise_signal(signal.SIGINT))
     run(*command)
-    monkeypatch.setattr(weights, "load_groot", weights.load_builtin)  # the network is back
+    monkeypatch.setenv(weights.AUTO_CHOICE, "groot")  # the network is back
     assert run(*command) == ""
     record = RunRecord.read(only_run(tmp_path))
     assert (record.status, record.config["wbc"], len(record.resumed)) == ("finished", "builtin", 1)
 
 
-def test_slurms_warning_saves_and_requeues(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("array", "job"), [({}, "77"), ({"JOB": "77", "TASK": "3"}, "77_3")])
+def test_slurms_warning_saves_and_requeues_this_job_alone(run, tmp_path, monkeypatch, array, job):
     """`make test-slurm` does it on a real Slurm."""
     (tmp_path / "scontrol").write_text('#!/bin/sh\necho "$@" > asked\n')
     (tmp_path / "scontrol").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("SLURM_JOB_ID", "77")
+    for name, value in array.items():
+        monkeypatch.setenv(f"SLURM_ARRAY_{name}_ID", value)
     at_call(monkeypatch, Budget, "charge", 2, lambda: signal.raise_signal(signal.SIGUSR1))
     assert run(*OFFLINE) == 128 + signal.SIGUSR1
-    assert ((tmp_path / "asked").read_text(), RunRecord.read(only_run(tmp_path)).updates) == ("requeue 77\n", 2)
+    assert ((tmp_path / "asked").read_text(), RunRecord.read(only_run(tmp_path)).updates) == (f"requeue {job}\n", 2)
 
 
 def test_a_truncated_save_is_named_and_the_checkpoints_still_load(run, stopped):

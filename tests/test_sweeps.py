@@ -29,7 +29,7 @@ def keeping_traces(monkeypatch):
 
 
 def states(root):
-    return {(r.config["seed"], r.status, r.updates) for r in map(RunRecord.read, find_runs(root))}
+    return {(r.config["seed"], r.status, r.updates) for r in find_runs(root).values()}
 
 
 def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp_path, monkeypatch):

@@ -1,8 +1,3 @@
-import functools
-import http.server
-import shutil
-import threading
-
 import jax
 import mujoco
 import numpy as np
@@ -81,40 +76,6 @@ def test_velocity_and_height_arrive_a_step_late_but_pitch_and_the_switch_do_not(
 
 def test_a_non_finite_output_gives_the_stance():
     assert_array_equal(drive(constant_networks(np.nan, 0), [(0, 0, 0, 0.74, 0)])[1], STANCE)
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """An empty cache, and a server on loopback in place of the download site. Returns the folder that it serves."""
-    served = tmp_path / "served"
-    served.mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(groot, "URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
-        monkeypatch.delenv("MJXBIGYM_WBC_DIR")
-        yield served
-        server.shutdown()
-
-
-def test_weights_are_downloaded_once(groot_folder, mirror):
-    for name in groot.SHA256:
-        shutil.copyfile(groot_folder / name, mirror / name)
-    first = load_controller("auto")
-    shutil.rmtree(mirror)
-    assert (first.name, first.digest) == ("groot", load_controller("groot").digest)
-
-
-@pytest.mark.parametrize("served", [None, b"a login page"])
-def test_without_the_download_auto_says_so_and_groot_is_an_error(mirror, served):
-    if served:
-        (mirror / next(iter(groot.SHA256))).write_bytes(served)
-    chosen = load_controller("auto")
-    assert (chosen.name, chosen.reason) == ("builtin", "NVIDIA's weights could not be downloaded")
-    with pytest.raises(UserError, match="MJXBIGYM_WBC_DIR"):
-        load_controller("groot")
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "is missing"), (b"junk", "is corrupt")])

@@ -1,5 +1,6 @@
 # @package _global_
 # The paper's headline grid. A value on the command line replaces its list, as in agent=deas.
+wbc: groot  # never the imitation
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -2,7 +2,9 @@
 
 import abc
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import jax
@@ -11,6 +13,7 @@ import numpy as np
 from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.budget import Unit
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.paper import agent_settings
 from mjxbigym.schemas import import_schema
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
@@ -62,6 +65,10 @@ class AgentConfig(abc.ABC):
 
     def check_data(self, fetch: bool) -> None:  # noqa: B027
         """Refuse settings that name a file which training would not find. It may download one only with `fetch`."""
+
+    def files(self) -> dict[str, Path]:
+        """The files that training reads, by the setting that names each. Their content is part of a run's identity."""
+        return {}
 
     def looks(self, steps: np.ndarray) -> np.ndarray:
         """Whether a plan will depend on the observation after this many `steps`. If not, it need not be drawn."""
@@ -115,3 +122,20 @@ class OnlineAgentConfig(AgentConfig):
 def find_schema(path: str) -> type[AgentConfig]:
     """The subclass of `AgentConfig` that an agent's `schema` setting names."""
     return import_schema("agent", path, AgentConfig)
+
+
+def stored_agent_config(stored: Mapping[str, Any]) -> AgentConfig:
+    """From a run's record. A setting that the agent has gained since then takes its default, or else the paper's."""
+    schema = find_schema(stored["schema"])
+    papers, values = agent_settings(stored["schema"]) | {"samples_per_pass": None}, {}
+    for setting in fields(schema):
+        if setting.name in stored:
+            values[setting.name] = stored[setting.name]
+        elif setting.default is MISSING and setting.default_factory is MISSING:
+            if setting.name not in papers:
+                raise UserError(
+                    f"{stored['schema']} has gained agent.{setting.name} since this run was trained. "
+                    "In that class, give it the default with which the agent behaves as it did before."
+                )
+            values[setting.name] = papers[setting.name]
+    return schema(**values)

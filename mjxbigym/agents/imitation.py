@@ -2,6 +2,7 @@
 
 import abc
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -40,6 +41,10 @@ class ImitationConfig(AgentConfig):
     def check_data(self, fetch: bool) -> None:
         if fetch or self.weights != "imagenet":
             resnet.locate_weights(self.weights)
+
+    def files(self) -> dict[str, Path]:
+        path = None if self.weights == "imagenet" else resnet.locate_weights(self.weights)
+        return {} if path is None else {"agent.weights": path}
 
 
 class ImitationState(struct.PyTreeNode):

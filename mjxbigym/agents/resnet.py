@@ -12,7 +12,8 @@ import safetensors.numpy
 
 from mjxbigym.agents.convolution import convolve
 from mjxbigym.agents.products import as_activation, relu
-from mjxbigym.cache import cache_folder
+from mjxbigym.cache import cache_folder, filling
+from mjxbigym.downloads import download
 from mjxbigym.errors import UserError
 from mjxbigym.types import Params
 
@@ -115,11 +116,11 @@ def _download() -> Path:
     if not (path := cache_folder() / "resnet18" / FILE).exists():
         from huggingface_hub import hf_hub_download
 
-        try:
-            hf_hub_download(REPOSITORY, FILE, local_dir=path.parent)
-        except Exception as error:  # the hub's, or its HTTP library's
-            raise UserError(
-                f"Could not download the ImageNet weights, {FILE} of {REPOSITORY} ({type(error).__name__}). "
-                "Put that file in a folder and set agent.weights to it, or ask for agent.weights=random."
-            ) from error
+        with filling(path.parent):
+            if not path.exists():  # unless another job has just fetched it
+                download(
+                    lambda: hf_hub_download(REPOSITORY, FILE, local_dir=path.parent),
+                    f"the ImageNet weights, {FILE} of {REPOSITORY},",
+                    "Put that file in a folder and set agent.weights to it, or ask for agent.weights=random.",
+                )
     return path

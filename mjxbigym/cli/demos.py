@@ -18,6 +18,7 @@ def main() -> None:
 def _demos(settings: DictConfig) -> None:
     from mjxbigym.demonstrations import DemosCommand, handle_task
     from mjxbigym.tasks import TASKS
+    from mjxbigym.wbc.weights import AUTO_CHOICE, fetch_controller
 
     command = to_dataclass(settings, DemosCommand)
     tasks, handle = [command.task] if command.task else list(TASKS), partial(handle_task, command)
@@ -25,6 +26,6 @@ def _demos(settings: DictConfig) -> None:
         rows = list(map(handle, tasks))
     else:
         share = {"LOKY_MAX_CPU_COUNT": str(max(joblib.cpu_count() // jobs, 1))}  # of the cores, for each job's workers
-        with ProcessPoolExecutor(jobs, env=share) as pool:
+        with ProcessPoolExecutor(jobs, env=share | {AUTO_CHOICE: fetch_controller(command.wbc)}) as pool:
             rows = list(pool.map(handle, tasks))
     print(tabulate(rows, "keys", disable_numparse=True))

@@ -1,35 +1,31 @@
 """Score checkpoints, a policy server, a program, a scripted demonstrator or the idle policy."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import to_dataclass
 
-if TYPE_CHECKING:
-    from mjxbigym.evaluation.config import EvaluateConfig
-
 
 def main() -> None:
     run_command("evaluate", _evaluate, _check)
 
 
-def _check(settings: DictConfig, overrides: Sequence[str] = ()) -> "EvaluateConfig":
+def _check(settings: DictConfig, overrides: Sequence[str]) -> None:
     from mjxbigym.evaluation.config import EvaluateConfig
     from mjxbigym.tasks import get_task
 
     if (config := to_dataclass(settings, EvaluateConfig)).task is not None:
         get_task(config.task)
-    return config
 
 
 def _evaluate(settings: DictConfig) -> None:
+    from mjxbigym.evaluation.config import EvaluateConfig
     from mjxbigym.evaluation.run import evaluate, find_entrants
     from mjxbigym.reports.formats import as_text
     from mjxbigym.reports.tables import details_table, paper_table
 
-    config = _check(settings)
+    config = to_dataclass(settings, EvaluateConfig)
     scores, entries = evaluate(config, find_entrants(config))
     print(as_text(details_table(scores)), as_text(paper_table(scores, entries)), sep="\n\n")

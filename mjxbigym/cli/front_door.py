@@ -10,14 +10,16 @@ from collections.abc import Callable
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from mjxbigym.cache import keep_compiled_code
 from mjxbigym.cli import sweeps
+from mjxbigym.cli.arguments import Arguments
 from mjxbigym.cli.compilations import follow_compilations
-from mjxbigym.cli.mistakes import MISTAKES, explain
-from mjxbigym.cli.settings import CONF, compose
+from mjxbigym.cli.mistakes import explain, is_mistake
+from mjxbigym.cli.presets import offer_preset
 from mjxbigym.interruptions import Stopped, stoppable
 from mjxbigym.progress import never_silent
 
@@ -29,28 +31,30 @@ def run_command(
 ) -> None:
     """Compose `conf/<config_name>.yaml` with the command line, and call `command` once per job.
 
-    In a sweep, every job first passes `check` in this process, which must start no device. A command that
-    `waits` for others may do so in silence.
+    Every job first passes `check`, which must start no device. In a sweep, all do so in this process before the first
+    starts. A command that `waits` for others may do so in silence.
     """
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room for Warp, and for a second job
-    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses to have it under both its names
-        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.95")  # the most that it may grow to
-    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
-        os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"  # for C MuJoCo; the first stays the default
-    sweep, mistakes = sweeps.Sweep(config_name, check), list[Exception]()
+    if sys.platform == "win32":
+        sys.exit("Error: mjxbigym runs on Linux and macOS. On Windows, install it within WSL 2.")
+    _set_variables()
+    arguments, mistakes = None, list[Exception]()
 
-    @hydra.main(str(CONF), config_name, version_base="1.3")
-    def job(_: DictConfig) -> None:
+    def job(settings: DictConfig) -> None:
         """A launcher may take this to another process."""
         overrides = list(HydraConfig.get().overrides.task)
         swept = HydraConfig.get().mode == RunMode.MULTIRUN
         try:
             with stoppable(), contextlib.nullcontext() if waits else never_silent():
+                if check is not None:
+                    check(settings, overrides)
+                if not swept and settings.get("dry_run"):
+                    print(sweep.arguments.command_line(config_name, overrides))
+                    return
                 if compiles:
                     keep_compiled_code()
                     follow_compilations()
-                command(sweep.named(compose(config_name, overrides)))
+                command(sweep.named(settings))
+            sweep.note_success(overrides)
         except Stopped as stop:
             _leave(stop)
         except Exception as error:
@@ -58,7 +62,7 @@ def run_command(
                 sweep.note_failure(overrides, error)
                 traceback.clear_frames(error.__traceback__)  # Hydra keeps the error, which would keep the replay
                 raise sweeps.JobFailedError from None
-            if not isinstance(error, MISTAKES):
+            if not is_mistake(error):
                 raise
             mistakes.append(error)  # raised, Hydra would add its own words
         finally:
@@ -67,16 +71,40 @@ def run_command(
                 gc.collect()
 
     try:
-        with stoppable(), sweep:
-            job()
+        arguments = Arguments.parse(sys.argv[1:], config_name)
+        with stoppable(), sweeps.Sweep(config_name, arguments, check) as sweep, arguments.given_to_hydra():
+            if config_name == "train":
+                _offer_preset(arguments)
+            try:
+                hydra.main(str(arguments.folders[0]), arguments.config_name, version_base="1.3")(job)()
+            finally:
+                sys.stdout.flush()  # here, where a closed pipe can still be caught
     except Stopped as stop:
         _leave(stop)
-    except sweeps.JobFailedError:
-        sys.exit(f"Error: {sweep.failures()}")
-    except MISTAKES as error:
+    except Exception as error:
+        if not is_mistake(error):
+            raise
         mistakes.append(error)
+    if mistakes and isinstance(mistakes[0], BrokenPipeError):  # its reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     if mistakes:
-        sys.exit(f"Error: {explain(mistakes[0], config_name)}")
+        sys.exit(f"Error: {explain(mistakes[0], arguments)}")
+
+
+def _set_variables() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room for Warp, and for a second job
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses to have it under both its names
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.95")  # the most that it may grow to
+    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
+        os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"  # for C MuJoCo; the first stays the default
+
+
+def _offer_preset(arguments: Arguments) -> None:
+    """A sweep's overrides do not compose, and it offers its own. Any other fault is met again, and reported then."""
+    with contextlib.suppress(HydraException), arguments.composing():
+        offer_preset(arguments.config_name, arguments.overrides)
 
 
 def _leave(stop: Stopped) -> None:

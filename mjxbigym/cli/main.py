@@ -2,7 +2,7 @@
 
 import sys
 
-from mjxbigym.cli import bench, demos, distil, doctor, evaluate, report, serve, train
+from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, report, serve, train
 from mjxbigym.errors import unknown_choice
 
 COMMANDS = {
@@ -10,6 +10,7 @@ COMMANDS = {
     "evaluate": evaluate,
     "report": report,
     "demos": demos,
+    "fetch": fetch,
     "serve": serve,
     "doctor": doctor,
     "bench": bench,

@@ -3,57 +3,80 @@
 import contextlib
 import difflib
 import re
-import sys
 
 import hydra
-from hydra.core.global_hydra import GlobalHydra
+import yaml
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
-from mjxbigym.cli.settings import CONF, flatten
+from mjxbigym.cli.arguments import Arguments
+from mjxbigym.cli.presets import flatten
 from mjxbigym.errors import UserError, unknown_choice
 
-MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException)
+_MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException, yaml.YAMLError)
 
 
-def explain(error: BaseException, config_name: str) -> str:
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+def is_mistake(error: BaseException) -> bool:
+    """As opposed to a fault in the code, whose traceback is wanted."""
+    return isinstance(error, _MISTAKES) or _is_out_of_memory(error)
+
+
+def explain(error: BaseException, arguments: Arguments | None) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        if not error.options:
+            return f"There is no config {error.missing_cfg_file!r}. Give the folder that has it with --config-dir."
         group, _, name = error.missing_cfg_file.partition("/")
         return unknown_choice(group, name, error.options)
     cause = error.__cause__ if isinstance(error, HydraException) and error.__cause__ else error
+    if isinstance(cause, yaml.YAMLError):
+        return f"A config is not valid YAML: {' '.join(str(cause).split())}. Mend that line."
+    if isinstance(cause, OmegaConfBaseException) and arguments is not None:
+        return _explain_setting(error, cause, arguments)
+    if _is_out_of_memory(error):
+        return (
+            "The memory ran out. Lower num_envs, agent.batch_size or agent.replay_capacity, or run fewer jobs at once."
+        )
+    if isinstance(error, OSError):
+        return f"{error}. Check the path, its permissions and the free space."
+    first_line = str(error).partition("\n")[0]
+    if first_line.startswith("Ambiguous value"):
+        return f"{first_line}. To run one job for each value, add -m."
+    if isinstance(error, HydraException):
+        return (
+            "Could not read the settings, which take the form key=value. A value with special characters needs quotes "
+            f"within the shell's, as in \"key='a, b'\". {first_line}"
+        )
+    return str(error)
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or str(error).startswith("RESOURCE_EXHAUSTED")
+
+
+def _explain_setting(error: BaseException, cause: OmegaConfBaseException, arguments: Arguments) -> str:
     if isinstance(cause, MissingMandatoryValue) and cause.full_key == "task":
         from mjxbigym.tasks import TASKS
 
         return f"Name a task, as in task=dishwasher_close. Choose one of: {', '.join(TASKS)}."
+    if isinstance(cause, MissingMandatoryValue):
+        return f"{cause.full_key} has no value. Give it one, in its YAML file or on the command line."
     if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        keys = _known_settings(config_name)
         typed = re.search(r"Could not override '(.*)'", str(error))
         key = typed[1] if typed else str(cause.full_key)
+        keys = [known for known in _known_settings(arguments) if known != key]
         section = key.rpartition(".")[0]
         nearby = [k for k in keys if k.startswith(f"{section}.")] or [k for k in keys if not k.startswith("agent.")]
-        return unknown_choice(
-            "setting", key, list(dict.fromkeys([*difflib.get_close_matches(key, keys, n=1), *nearby]))
-        )
-    if isinstance(cause, OmegaConfBaseException):
-        return f"Bad value for {cause.full_key}: {str(cause).splitlines()[0]}."
-    if isinstance(error, OSError):
-        return f"{error}. Check the path, its permissions and the free space."
-    if str(error).startswith("Ambiguous value"):
-        return f"{str(error).splitlines()[0]}. To run one job for each value, add -m."
-    if isinstance(error, HydraException):
-        return f"Could not read the settings, which take the form key=value. {str(error).splitlines()[0]}"
-    return str(error)
+        return unknown_choice("setting", key, list(dict.fromkeys([*difflib.get_close_matches(key, keys, 1), *nearby])))
+    return f"Bad value{f' for {cause.full_key}' if cause.full_key else ''}: {str(cause).splitlines()[0]}."
 
 
-def _known_settings(config_name: str) -> list[str]:
+def _known_settings(arguments: Arguments) -> list[str]:
     """With the agents or policies that the command line names, which need not have the default one's settings."""
-    given = [word.partition("=") for word in sys.argv if word.startswith(("agent=", "policy="))]
+    given = [word.partition("=") for word in arguments.overrides if word.startswith(("agent=", "policy="))]
     chosen = [[f"{group}={name}"] for group, _, names in given for name in names.split(",")]
-    chosen = [choice for choice in chosen if (CONF / f"{choice[0].replace('=', '/')}.yaml").is_file()]
-    with (
-        contextlib.nullcontext()
-        if GlobalHydra().is_initialized()
-        else hydra.initialize_config_dir(str(CONF), "", "1.3")
-    ):
-        keys = [key for choice in chosen or [[]] for key in flatten(hydra.compose(config_name, choice))]
+    keys: list[str] = []
+    with arguments.given_to_hydra(), arguments.composing():
+        for choice in chosen or [[]]:
+            with contextlib.suppress(HydraException):
+                keys += flatten(hydra.compose(arguments.config_name, choice))
     return [key for key in keys if not key.startswith("agent.presets.")]

@@ -1,62 +1,60 @@
 """From Hydra's settings to the dataclasses that the rest of the package takes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import hydra
-from hydra.core.config_store import ConfigStore
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
+from mjxbigym.cli.arguments import TEXT_SETTINGS
+from mjxbigym.cli.presets import flatten, offer_preset
+from mjxbigym.errors import UserError
 from mjxbigym.schemas import import_schema
 
 Config = TypeVar("Config")
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # in a wheel, or in a clone
+OmegaConf.register_new_resolver("expanduser", lambda folder: str(Path(str(folder)).expanduser()))
 
 
 def compose(config_name: str, overrides: Sequence[str]) -> DictConfig:
-    """The settings of a job. An agent's file lists what each of its `presets` changes.
-
-    A preset may change more for some `tasks`. The result is handed to Hydra as a config of its own, so that it
-    yields to whatever the user sets.
-    """
-    plain = hydra.compose(config_name, [*overrides], return_hydra_config=True)
-    if "agent" in plain and (changes := plain.agent.get("presets", {}).get(plain.hydra.runtime.choices.preset)):
-        name = "{agent}_{preset}".format_map(plain.hydra.runtime.choices)
-        for_task = changes.get("tasks", {}).get(OmegaConf.select(plain, "task"), {})
-        merged = OmegaConf.merge({key: changes[key] for key in changes if key != "tasks"}, for_task)
-        ConfigStore.instance().store(name, OmegaConf.to_container(merged), "agent_preset", package="_global_")
-    settings = hydra.compose(config_name, [*overrides])
-    if "agent" in settings:
-        with open_dict(settings.agent):
-            settings.agent.pop("presets", None)
-    return settings
+    """The settings that a command would get from these overrides, for code that is not that command."""
+    offer_preset(config_name, overrides)
+    return hydra.compose(config_name, [*overrides])
 
 
 def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
     """Check the names and types of `settings`, and those of its agent or policy against the schema that it names."""
     typed = OmegaConf.structured(schema)
+    if lacking := [field.name for field in fields(schema) if field.name not in settings.keys()]:  # type: ignore[arg-type]  # noqa: SIM118
+        raise UserError(
+            f"The settings lack {lacking[0]}. A config of your own begins with the command's, as in: "
+            "defaults: [train, _self_]"
+        )
+    settings = cast(DictConfig, OmegaConf.create(OmegaConf.to_container(settings, resolve=True)))
     if "agent" in settings:
         from mjxbigym.agents.agent import find_schema
 
-        typed.agent = OmegaConf.structured(find_schema(settings.agent.schema))
+        settings.agent.pop("presets", None)
+        typed.agent = OmegaConf.structured(find_schema(settings.agent.get("schema")))
     if "policy" in settings:
         from mjxbigym.evaluation.config import PolicyConfig
 
-        typed.policy = OmegaConf.structured(import_schema("policy", settings.policy.schema, PolicyConfig))
-    return cast(Config, OmegaConf.to_object(OmegaConf.merge(typed, settings)))
+        typed.policy = OmegaConf.structured(import_schema("policy", settings.policy.get("schema"), PolicyConfig))
+    _check_texts(settings)
+    merged = cast(DictConfig, OmegaConf.merge(typed, settings))
+    for key, value in flatten(merged).items():
+        if any(
+            isinstance(item, float) and math.isnan(item) for item in (value if isinstance(value, list) else [value])
+        ):
+            raise UserError(f"{key} must be a number, not nan.")
+    return cast(Config, OmegaConf.to_object(merged))
 
 
-def flatten(settings: DictConfig) -> dict[str, Any]:
-    """By dotted key."""
-
-    def walk(node: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in node.items():
-            if isinstance(value, Mapping):
-                yield from walk(value, f"{prefix}{key}.")
-            else:
-                yield prefix + key, value
-
-    return dict(walk(OmegaConf.to_container(settings, resolve=True), ""))
+def _check_texts(settings: DictConfig) -> None:
+    """YAML reads a number into 1.10 or 2027_01_01, and the name as it was written is then lost."""
+    for key in TEXT_SETTINGS:
+        if not isinstance(value := OmegaConf.select(settings, key), str | None):
+            raise UserError(f"{key} takes one piece of text, not {value}. In a YAML file, put it in quotes.")

@@ -1,26 +1,30 @@
 """What a sweep adds to Hydra's: every job is checked before any starts, and all that fail are named at the end."""
 
 import contextlib
-import hashlib
-import shlex
+import itertools
+import os
 import sys
 import traceback
-import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from mjxbigym.cli.mistakes import MISTAKES, explain
-from mjxbigym.cli.settings import compose
+from mjxbigym.cli.arguments import Arguments, as_words
+from mjxbigym.cli.mistakes import explain, is_mistake
+from mjxbigym.cli.presets import offer_preset
+from mjxbigym.errors import UserError
+from mjxbigym.identity import digest
 from mjxbigym.progress import say
 
 Check = Callable[[DictConfig, Sequence[str]], object]  # takes a job's settings and its overrides
+
+_UNHEARD_OF = "It did not report back. It was cancelled or killed, perhaps for memory, or is still to finish."
 
 
 class JobFailedError(Exception):
@@ -28,42 +32,44 @@ class JobFailedError(Exception):
 
 
 class Sweep:
-    """It stays empty if the command is a single job."""
+    """It stays empty if the command is a single job. Leaving its `with` block sums up the jobs that failed."""
 
     current: ClassVar["Sweep | None"] = None  # Hydra makes its callbacks itself, so they find the sweep here
 
-    def __init__(self, config_name: str, check: Check | None):
-        self._config_name, self._check = config_name, check
+    def __init__(self, command: str, arguments: Arguments, check: Check | None):
+        self._command, self.arguments, self._check = command, arguments, check
         self._name: str | None = None
-        self._folder, self._size = Path(), 0
+        self._folder = Path()
+        self._jobs: list[list[str]] = []
+        self._variables: dict[str, str] = {}  # that it has set for its jobs
 
     def __enter__(self) -> Self:
         Sweep.current = self
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         Sweep.current = None
+        for name in self._variables:
+            del os.environ[name]
+        # Each launcher has errors of its own for a job that vanished.
+        from_launcher = type(error).__module__.startswith(("submitit.", "joblib."))
+        if isinstance(error, JobFailedError) or (from_launcher and self._jobs):
+            if from_launcher:
+                say(f"The launcher says: {str(error).strip()[:400]}")
+            raise UserError(self._failures()) from None
 
     def begin(self, config: DictConfig) -> None:
-        jobs = _jobs(config)
-        self._folder, self._size = Path(config.hydra.sweep.dir).expanduser().resolve(), len(jobs)
-        self._name = "sweep-" + hashlib.sha256(str(sorted(map(sorted, jobs))).encode()).hexdigest()[:8]
-        settings, faults = [], dict[str, list[str]]()
-        for overrides in jobs:
-            try:
-                settings.append(compose(self._config_name, overrides))
-                if self._check is not None:
-                    self._check(settings[-1], overrides)
-            except MISTAKES as error:
-                faults.setdefault(explain(error, self._config_name), overrides)
-        if faults:  # Hydra turns a callback's exceptions into warnings, but lets it exit
-            sys.exit("\n".join(f"Error: {fault} (Job: {shlex.join(overrides)})" for fault, overrides in faults.items()))
+        self._jobs = _jobs(config)
+        self._folder = Path(config.hydra.sweep.dir).resolve()
+        self._name = f"sweep-{digest(sorted(map(sorted, self._jobs)), 8)}"
+        settings = self._checked_settings()
         if any(job.get("dry_run") for job in settings):
-            for overrides, job in zip(jobs, settings, strict=True):
+            for overrides, job in zip(self._jobs, settings, strict=True):
                 grouped = job.wandb.mode != "disabled" and job.wandb.group is None
-                print(command_line(self._config_name, overrides + [f"wandb.group={self._name}"] * grouped))
-            say(f"All {len(jobs)} jobs passed their checks.")
+                print(self.arguments.command_line(self._command, overrides + [f"wandb.group={self._name}"] * grouped))
+            say(f"All {len(settings)} jobs passed their checks.")
             sys.exit(0)
+        self._fetch_controller(settings)
 
     def named(self, settings: DictConfig) -> DictConfig:
         """With the sweep's name as the wandb group, unless the user has chosen one."""
@@ -71,40 +77,77 @@ class Sweep:
             settings.wandb.group = self._name
         return settings
 
-    def note_failure(self, overrides: Sequence[str], error: Exception) -> None:
-        """Called in the job's own process, which shares only its files with the sweep's."""
-        if not isinstance(error, MISTAKES):
-            traceback.print_exception(error)
-        reason = explain(error, self._config_name) if isinstance(error, MISTAKES) else repr(error)
-        say(line := f"{shlex.join(overrides)}: {reason}")
-        with contextlib.suppress(OSError):
-            (self._folder / f"failed-{uuid.uuid4().hex}.txt").write_text(line, encoding="utf-8")
+    def note_success(self, overrides: Sequence[str]) -> None:
+        self._note(overrides, "")
 
-    def failures(self) -> str:
-        lines = sorted(path.read_text(encoding="utf-8") for path in self._folder.glob("failed-*.txt"))
-        return "\n  ".join(
-            [f"{len(lines) or 'Some'} of {self._size} jobs failed. The same command tries again.", *lines]
-        )
+    def note_failure(self, overrides: Sequence[str], error: Exception) -> None:
+        if not is_mistake(error):
+            traceback.print_exception(error)
+        reason = explain(error, self.arguments) if is_mistake(error) else repr(error)
+        say(f"{as_words(overrides)}: {reason}")
+        self._note(overrides, reason)
+
+    def _checked_settings(self) -> list[DictConfig]:
+        settings, faults = [], dict[str, list[str]]()
+        for overrides in self._jobs:
+            try:
+                if self._command == "train":
+                    offer_preset(self.arguments.config_name, overrides, for_any_task=True)
+                settings.append(hydra.compose(self.arguments.config_name, overrides))
+                if self._check is not None:
+                    self._check(settings[-1], overrides)
+            except Exception as error:
+                faults.setdefault(explain(error, self.arguments) if is_mistake(error) else repr(error), overrides)
+        if faults:
+            raise UserError("\nError: ".join(f"{fault} (Job: {as_words(job)})" for fault, job in faults.items()))
+        return settings
+
+    def _fetch_controller(self, settings: Sequence[DictConfig]) -> None:
+        """Once and here, so that the jobs need no network and `auto` means the same to all of them."""
+        wanted = {job.get("wbc") for job in settings if OmegaConf.select(job, "policy.name") != "checkpoints"}
+        if wanted & {"auto", "groot"}:
+            from mjxbigym.wbc.weights import AUTO_CHOICE, fetch_controller
+
+            self._variables = {AUTO_CHOICE: fetch_controller("groot" if "groot" in wanted else "auto")}
+            os.environ.update(self._variables)
+
+    def _note(self, overrides: Sequence[str], reason: str) -> None:
+        """Called in the job's own process, which shares only its files with the sweep's."""
+        if self._jobs:
+            with contextlib.suppress(OSError):
+                self._report_of(overrides).write_text(reason, encoding="utf-8")
+
+    def _report_of(self, overrides: Sequence[str]) -> Path:
+        return self._folder / f"ended-{digest(list(overrides))}.txt"
+
+    def _failures(self) -> str:
+        lines = []
+        for job in self._jobs:
+            report = self._report_of(job)
+            if reason := report.read_text(encoding="utf-8") if report.exists() else _UNHEARD_OF:
+                lines.append(f"{as_words(job)}: {reason}")
+        heading = f"{len(lines)} of {len(self._jobs)} jobs failed. The same command tries again. Logs: {self._folder}"
+        return "\n  ".join([heading, *sorted(lines)])
 
 
 class CheckEveryJob(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        if Sweep.current is not None:
-            Sweep.current.begin(config)
-
-
-def command_line(name: str, overrides: Sequence[str]) -> str:
-    """That runs one job by itself, in this shell's folder."""
-    folders = [
-        str(path.path) for path in GlobalHydra().config_loader().get_sources() if path.provider == "command-line"
-    ]
-    options = [word for folder in folders for word in ("--config-dir", folder)]
-    kept = [override for override in overrides if not override.startswith("dry_run=")]
-    return shlex.join(["mjxbigym", name, *kept, *options])
+        if (sweep := Sweep.current) is not None:
+            try:
+                sweep.begin(config)
+            except Exception as error:  # Hydra turns a callback's exceptions into warnings, but lets it exit
+                sys.exit(f"Error: {explain(error, sweep.arguments)}")
 
 
 def _jobs(config: DictConfig) -> list[list[str]]:
-    given = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
-    parser = OverridesParser.create(GlobalHydra().config_loader())
-    (jobs,) = BasicSweeper.split_arguments(parser.parse_overrides([*given, *config.hydra.overrides.task]), None)
-    return jobs
+    """The overrides of each job. A value on the command line replaces the list of `hydra.sweeper.params`."""
+    listed = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
+    typed: Any = OmegaConf.to_container(config.hydra.overrides.task)
+    choices = {}
+    for override in OverridesParser.create(GlobalHydra().config_loader()).parse_overrides([*listed, *typed]):
+        key = override.get_key_element()
+        values = (
+            override.sweep_string_iterator() if override.is_sweep_override() else [override.get_value_element_as_str()]
+        )
+        choices[key] = [f"{key}={value}" for value in values]
+    return [list(job) for job in itertools.product(*choices.values())]

@@ -1,21 +1,16 @@
 """Train an agent on a task, or continue doing so."""
 
+import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from mjxbigym.cli.arguments import text_override
 from mjxbigym.cli.front_door import run_command
-from mjxbigym.cli.settings import compose, flatten, to_dataclass
-from mjxbigym.cli.sweeps import command_line
+from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError
+from mjxbigym.progress import say
 
-if TYPE_CHECKING:
-    from mjxbigym.training.config import TrainConfig
-
-# They are no departure from the paper, or the run records them itself.
-_UNLISTED = ("task", "seed", "wbc", "physics", "engine", "max_contacts", "rollouts", "demos.source", "demos.path")
 _BUDGETS = {"budget.interactions", "budget.updates"}
 
 
@@ -23,7 +18,7 @@ def main() -> None:
     run_command("train", _train, _check)
 
 
-def _check(settings: DictConfig, overrides: Sequence[str]) -> "TrainConfig":
+def _check(settings: DictConfig, overrides: Sequence[str]) -> None:
     from mjxbigym.training.config import TrainConfig
     from mjxbigym.training.run import check_data
 
@@ -34,23 +29,13 @@ def _check(settings: DictConfig, overrides: Sequence[str]) -> "TrainConfig":
     if _BUDGETS & {override.lstrip("+").partition("=")[0] for override in overrides} == unused:
         raise UserError(f"{config.agent.name} is charged in {unit}, so {unused.pop()} does nothing. Set budget.{unit}.")
     check_data(config)
-    return config
 
 
 def _train(settings: DictConfig) -> None:
-    from mjxbigym.training.records import FREE_SETTINGS
+    from mjxbigym.tasks import TASKS
+    from mjxbigym.training.config import TrainConfig
     from mjxbigym.training.run import train
 
-    job = HydraConfig.get()
-    config = _check(settings, job.overrides.task)
-    if config.dry_run:
-        print(command_line("train", job.overrides.task))
-        return
-    defaults = flatten(compose("train", [f"agent={job.runtime.choices['agent']}"]))
-    unlisted = {*_UNLISTED, *_BUDGETS} - {f"budget.{config.agent.budget_unit}"}
-    overrides = [
-        f"{key}={value} (default: {defaults.get(key)})"
-        for key, value in flatten(settings).items()
-        if key not in unlisted and key.partition(".")[0] not in FREE_SETTINGS and value != defaults.get(key)
-    ]
-    train(config, overrides)
+    train(config := to_dataclass(settings, TrainConfig))
+    words = [text_override("runs", config.out)] + [text_override("task", config.task)] * (config.task not in TASKS)
+    say(f"To score it: {shlex.join(['mjxbigym', 'evaluate', *words])}")

@@ -9,7 +9,7 @@ import numpy as np
 from mjxbigym.demos.datasets import download
 from mjxbigym.demos.datasets.conversion import Converter
 from mjxbigym.demos.datasets.reading import Arrays, Dataset
-from mjxbigym.demos.scripted import REVISION, script_of
+from mjxbigym.demos.scripted import script_digest, script_of
 from mjxbigym.demos.store import MOST_DEMOS, scripted_demos
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
@@ -32,17 +32,29 @@ class DemosConfig:
         if self.source == "scripted" and self.path is not None:
             raise UserError("demos.path names a dataset's folder. Add demos=human to read it.")
 
-    def describe(self, task: Task) -> dict[str, Any]:
-        """What they are, for a run's record. It checks that they can be had, but makes and fetches nothing."""
+    def check(self, task: Task) -> None:
+        """That they can be had. It reads little, and makes and fetches nothing."""
         if self.source == "scripted":
             script_of(task)
-            return {"source": "scripted", "revision": REVISION}
-        if self.path is not None:
-            dataset = self._dataset(task)
-            return {"source": dataset.source, "revision": "local", "digest": dataset.digest()}
-        if task.name not in TASKS:
+        elif self.path is not None:
+            self._dataset(task)
+        elif task.name not in TASKS:
             raise UserError(f"Nobody has published demonstrations of {task.name}. Give demos.path, or demos=scripted.")
+
+    def describe(self, task: Task) -> dict[str, Any]:
+        """What they are, by their content, for a run's record. It makes and fetches nothing."""
+        self.check(task)
+        if self.source == "scripted":
+            return {"source": "scripted", "revision": script_digest(task)}
+        if self.path is not None and not download.is_published(dataset := self._dataset(task)):
+            return {"source": dataset.source, "revision": "local", "content": dataset.digest(self.count)}
         return {"source": "human", "revision": f"{download.REPOSITORY}@{download.REVISION}"}
+
+    def fits_released(self, task: Task, stored: dict[str, Any]) -> bool:
+        """Whether a `run.json` of version 3, which says `stored` of its demonstrations, was trained on these."""
+        if self.path is not None:
+            return stored.get("digest") == self._dataset(task).released_digest()
+        return stored["revision"] != "local"
 
     def load(self, env: Env) -> tuple[list[Episode], list[Arrays]]:
         """The episodes, and the snapshot of each, which is empty where the seed alone gives its start."""

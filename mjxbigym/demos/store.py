@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from filelock import FileLock
-
-from mjxbigym.cache import cache_folder
-from mjxbigym.demos.scripted import REVISION
+from mjxbigym.cache import cache_folder, filling
+from mjxbigym.demos.scripted import script_digest
 from mjxbigym.demos.workers import BATCH, demonstrate
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
+from mjxbigym.identity import digest
 from mjxbigym.progress import progress_bar
 from mjxbigym.protocol import Outcome
-from mjxbigym.provenance import digest, fingerprint
+from mjxbigym.provenance import fingerprint
 
 MOST_DEMOS = 10_000
 _SPARE_ATTEMPTS = 20
@@ -25,21 +24,17 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
     """
     studio = _studio(env)
     folder = _folder(studio)
-    folder.mkdir(parents=True, exist_ok=True)
     demos: list[Episode] = []
     tried = 0
-    with FileLock(folder / ".lock"):  # jobs that start together make them once
-        while len(demos) < count:
-            if tried > 4 * count + _SPARE_ATTEMPTS:
-                raise UserError(f"The demonstrator of {env.task.name} succeeded only {len(demos)} times in {tried}.")
-            paths = {seed: folder / f"{seed}.npz" for seed in range(tried + 1, tried + 1 + count - len(demos))}
-            if missing := [seed for seed, path in paths.items() if not path.exists()]:
-                with progress_bar(f"Demonstrating {env.task.name}", len(missing), "episode") as bar:
-                    for episode in demonstrate(studio, missing):
-                        episode.save(paths[episode.seed])
-                        bar.update()
-            demos += [episode for episode in map(Episode.load, paths.values()) if episode.outcome == Outcome.SUCCESS]
-            tried += len(paths)
+    while len(demos) < count:
+        if tried > 4 * count + _SPARE_ATTEMPTS:
+            raise UserError(f"The demonstrator of {env.task.name} succeeded only {len(demos)} times in {tried}.")
+        paths = {seed: folder / f"{seed}.npz" for seed in range(tried + 1, tried + 1 + count - len(demos))}
+        if not all(path.exists() for path in paths.values()):
+            with filling(folder):
+                _make_missing(studio, paths)
+        demos += [episode for episode in map(Episode.load, paths.values()) if episode.outcome == Outcome.SUCCESS]
+        tried += len(paths)
     return demos
 
 
@@ -49,9 +44,17 @@ def cached_attempts(env: Env) -> list[Episode]:
     return [Episode.load(path) for path in paths]
 
 
+def _make_missing(studio: Env, paths: dict[int, Path]) -> None:
+    if missing := [seed for seed, path in paths.items() if not path.exists()]:
+        with progress_bar(f"Demonstrating {studio.task.name}", len(missing), "episode") as bar:
+            for episode in demonstrate(studio, missing):
+                episode.save(paths[episode.seed])
+                bar.update()
+
+
 def _studio(env: Env) -> Env:
     return Env(env.task, BATCH, "native", env.wbc, env.physics, env.max_contacts)
 
 
 def _folder(studio: Env) -> Path:
-    return cache_folder() / "demos" / studio.task.name / digest([REVISION, fingerprint(studio)])
+    return cache_folder() / "demos" / studio.task.name / digest([script_digest(studio.task), fingerprint(studio)])

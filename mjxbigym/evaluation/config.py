@@ -35,6 +35,7 @@ class EvaluateConfig:
     trace: bool
     latency: bool
     recorded_episodes: int
+    on_change: str
     out: str
 
     def __post_init__(self) -> None:
@@ -44,6 +45,7 @@ class EvaluateConfig:
         check_count("num_envs", 1 if self.num_envs is None else self.num_envs)
         check_count("recorded_episodes", self.recorded_episodes)
         check_count("devices", self.devices)
+        check_choice("on_change", self.on_change, ["stop", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
         check_settings(self.engine, self.wbc, self.physics or "fast", self.max_contacts)
         if (name := self.policy.name) != "checkpoints":

@@ -1,7 +1,6 @@
 """A program as a policy. Each slot has a process of its own."""
 
-import hashlib
-import modulefinder
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +12,14 @@ from mjxbigym.env import Env
 from mjxbigym.errors import UserError, check_choice, check_within
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry
+from mjxbigym.identity import digest
+from mjxbigym.programs.content import Program
 from mjxbigym.programs.development import spent_in
 from mjxbigym.programs.interface import CALLS, Interface
 from mjxbigym.programs.process import ProgramError, ProgramProcess
-from mjxbigym.programs.worker import FORBIDDEN
-from mjxbigym.provenance import digest
 from mjxbigym.rollout import Account, Policy, normalize_on_host
 from mjxbigym.state import EnvState
 
-_DATA = (".py", ".csv", ".json", ".npy", ".npz", ".toml", ".txt", ".yaml")  # beside a program, they count as part of it
 _REPEATED = 10  # episodes, as upstream
 _START_UP = 30  # s more for the first call in a process, which loads Python and the program
 
@@ -47,30 +45,29 @@ class ProgramConfig(PolicyConfig):
     def file(self) -> Path:
         return Path(self.path).expanduser().resolve()
 
-    def entrant(self, config: EvaluateConfig, env: Env) -> Entrant:
-        (identity, forbidden), method = _inspect(self.file), f"{self.label} ({self.interface})"
+    def batches(self, config: EvaluateConfig, env: Env) -> Iterator[list[Entrant]]:
+        program, method = Program(self.file), f"{self.label} ({self.interface})"
         spent = None if self.development is None else spent_in(Path(self.development).expanduser(), env.task.name)
         entry = make_entry(
             config,
             env,
             method,
-            digest([identity, self.call_timeout, self.episode_timeout]),
+            digest([program.digest, self.call_timeout, self.episode_timeout]),
             run=f"{method}/seed_{self.training_seed}",
-            flags=["repeat check not passed"],
             budget_unit=None if spent is None else "interactions",
             interactions=spent or 0,
         )
         entry.departures.extend(["interface=tools (paper: strict)"] * (self.interface != "strict"))
         env.engine.repeat_exactly()  # so that only the program can fail the repeat check
         log = Path(config.out).expanduser() / "program.log"
-        return Entrant(entry, env, lambda _: ProgramPolicy(env, self, log, forbidden), alone=True, repeated=_REPEATED)
+        yield [Entrant(entry, env, lambda _: ProgramPolicy(env, self, log, program), alone=True, repeated=_REPEATED)]
 
 
 class ProgramPolicy(Policy):
     """A program that fails loses that episode and its process. The slot's next episode gets a new one."""
 
-    def __init__(self, env: Env, config: ProgramConfig, log: Path, forbidden: list[str]):
-        self._env, self._config, self._log, self._forbidden = env, config, log, forbidden
+    def __init__(self, env: Env, config: ProgramConfig, log: Path, program: Program):
+        self._env, self._config, self._log, self._program = env, config, log, program
         self._threads = ThreadPoolExecutor(joblib.cpu_count())  # more would make programs wait within their timeouts
         self._processes: dict[int, ProgramProcess] = {}
         self._episodes: dict[int, tuple[Interface, Account]] = {}
@@ -94,8 +91,8 @@ class ProgramPolicy(Policy):
     def _step(self, state: EnvState, slot: int) -> np.ndarray:
         interface, account = self._episodes[slot]
         try:
-            if self._forbidden:
-                raise ProgramError("forbidden_import", f"It imports {', '.join(self._forbidden)}.")
+            if forbidden := self._program.forbidden:
+                raise ProgramError("forbidden_import", f"It imports {', '.join(forbidden)}.")
             if (obs := interface.look(state, slot))["t"] == 0:
                 self._call(slot, "reset", obs)
             action = self._call(slot, "act", obs)
@@ -105,6 +102,8 @@ class ProgramPolicy(Policy):
                 raise ProgramError("bad_action", str(error)) from error
         except ProgramError as error:
             account.error_type, account.error_message = error.kind, str(error)
+            if error.kind == "missing_import":  # this machine's fault, and every episode would meet it
+                account.counts, self.broken = False, True
             if slot in self._processes:
                 self._processes.pop(slot).stop()
             return np.full(self._env.action_size, np.nan)
@@ -112,6 +111,7 @@ class ProgramPolicy(Policy):
     def _call(self, slot: int, method: str, obs: dict[str, object]) -> object:
         config, (interface, account) = self._config, self._episodes[slot]
         if starting := slot not in self._processes:
+            self._program.check_unchanged()
             self._processes[slot] = ProgramProcess(config.file, self._log)
         left = config.episode_timeout - (account.seconds or 0)
         try:
@@ -124,19 +124,3 @@ class ProgramPolicy(Policy):
             raise
         account.seconds = (account.seconds or 0) + seconds * (not starting)
         return result
-
-
-def _inspect(path: Path) -> tuple[str, list[str]]:
-    """A digest of the program and what lies beside it, and the forbidden packages that its own modules import."""
-    finder = modulefinder.ModuleFinder([str(path.parent)])
-    try:
-        finder.run_script(str(path))
-    except (SyntaxError, UnicodeError) as error:
-        raise UserError(f"The program is not valid Python: {error}.") from error
-    if "Policy" not in (script := finder.modules["__main__"]).globalnames and not script.starimports:  # type: ignore[attr-defined]
-        raise UserError(f"{path} must define a class Policy, with reset(obs, tools) and act(obs, tools).")
-    forbidden = {name.partition(".")[0] for name in [*finder.badmodules, *finder.modules]} & set(FORBIDDEN)
-    files = {Path(file) for module in finder.modules.values() if (file := getattr(module, "__file__", None))}
-    files |= {file for file in path.parent.iterdir() if file.suffix in _DATA and file.is_file()}
-    contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in (path, *sorted(files))]
-    return digest(contents), sorted(forbidden)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,43 +12,23 @@ import numpy as np
 from mjxbigym.actions import denormalize
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
-from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.entrants import Entrant
+from mjxbigym.evaluation.filing import Filing
 from mjxbigym.evaluation.video import write_video
 from mjxbigym.files import replacing
+from mjxbigym.identity import digest
 from mjxbigym.progress import say
 from mjxbigym.protocol import Outcome
-from mjxbigym.provenance import digest
-from mjxbigym.reports.ledger import Ledger
-from mjxbigym.reports.loongforge import mean_of_known
 from mjxbigym.reports.records import Checkpoint, EpisodeResult
-from mjxbigym.rollout import Account, Policy
-
-_WHICH_MODEL = ("ckpt_path", "random_init", "mock")  # of what a server says of itself
+from mjxbigym.rollout import Account
 
 
 class Scribe:
-    def __init__(self, config: EvaluateConfig, ledger: Ledger, attempt: int):
-        self._config, self._ledger, self._attempt = config, ledger, attempt
+    def __init__(self, config: EvaluateConfig, filing: Filing, attempt: int):
+        self._config, self._filing, self._attempt = config, filing, attempt
+        self._folder = Path(config.out).expanduser()
         self.unscored: list[EpisodeResult] = []
-
-    def introduce(self, entrant: Entrant, checkpoint: Checkpoint, policy: Policy) -> Entrant:
-        """Put on record what a server says it is. It must be what it was when this checkpoint was last played."""
-        if policy.metadata is None:
-            return entrant
-        key, label = entrant.entry.key, str(checkpoint)
-        on_record = next(entry for entry in self._ledger.entries() if entry.key == key)
-        earlier = on_record.servers.get(label, policy.metadata)
-        changed = any(earlier.get(name) != policy.metadata.get(name) for name in _WHICH_MODEL)
-        if changed and any((row.entry_key, row.checkpoint) == (key, checkpoint) for row in self._ledger.results()):
-            raise UserError(
-                f"{self._ledger.folder} has episodes of {earlier.get('ckpt_path')!r} under this label and number, "
-                f"but the server now has {policy.metadata.get('ckpt_path')!r}. Give it another policy.checkpoint=."
-            )
-        entry = replace(entrant.entry, servers={label: policy.metadata})
-        self._ledger.enter([entry])
-        return replace(entrant, entry=entry)
 
     def record(self, entrant: Entrant, checkpoint: Checkpoint, episode: Episode, account: Account) -> bool:
         """Returns whether it counts."""
@@ -74,23 +55,26 @@ class Scribe:
             clipped_share=account.clipped_share,
         )
         if self._config.latency:
-            inference, e2e = (
-                mean_of_known([getattr(c, name) for c in account.calls]) for name in ("inference_ms", "e2e_ms")
-            )
+            inference = _mean_of_known(call.inference_ms for call in account.calls)
+            e2e = _mean_of_known(call.e2e_ms for call in account.calls)
             row = replace(
                 row, episode_time_sec=account.seconds, avg_inference_latency_ms=inference, avg_e2e_latency_ms=e2e
             )
         scored = account.counts and not episode.overflows
         if not scored:
             self.unscored.append(row)
-        elif checkpoint == entry.checkpoints[-1] and row.episode < self._config.recorded_episodes:
-            row = self._with_artifacts(row, entrant.env, episode, account)
-        self._ledger.add(entry, row, scored)
+        elif entrant.filmed and checkpoint == entry.checkpoints[-1] and row.episode < self._config.recorded_episodes:
+            row = self._with_artifacts(row, entrant, episode, account)
+        self._filing.add(entry, row, scored)
         return scored
 
-    def _with_artifacts(self, row: EpisodeResult, env: Env, episode: Episode, account: Account) -> EpisodeResult:
+    def _with_artifacts(
+        self, row: EpisodeResult, entrant: Entrant, episode: Episode, account: Account
+    ) -> EpisodeResult:
+        env, entry = entrant.env, entrant.entry
         label = re.sub(r"[^\w.-]+", "-", row.run.replace(f"/{row.task}/", "/"), flags=re.ASCII)[:100].strip("-.")
-        name = f"{row.task}-{label}-{row.seed}-{digest([row.entry_key, row.checkpoint], 6)}"
+        played_by = [entry.key, entry.identity, row.checkpoint, entry.weights.get(str(row.checkpoint))]
+        name = f"{row.task}-{label}-{row.seed}-{digest(played_by, 6)}"
         if self._config.video:
             row = replace(
                 row, replay_path=self._try(f"videos/{name}.mp4", lambda path: write_video(env, episode, path))
@@ -104,11 +88,16 @@ class Scribe:
 
     def _try(self, name: str, write: Callable[[Path], None]) -> str | None:
         try:
-            write(self._ledger.folder / name)
+            write(self._folder / name)
         except Exception as error:  # the episode's result matters more
-            say(f"Could not write {self._ledger.folder / name}: {' '.join(str(error).split())[:200]}")
+            say(f"Could not write {self._folder / name}: {' '.join(str(error).split())[:200]}")
             return None
         return name
+
+
+def _mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
 
 
 def _write_trace(env: Env, episode: Episode, account: Account, path: Path) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from mjxbigym import actions
 from mjxbigym.budget import Budget
 from mjxbigym.env import make
 from mjxbigym.errors import UserError
 from mjxbigym.files import replacing
+from mjxbigym.locks import locked
 from mjxbigym.programs.interface import Interface
 from mjxbigym.programs.tools import Tools
 from mjxbigym.protocol import BUDGET, EVALUATION_SEEDS, WARMUP_STEPS, Outcome
@@ -40,8 +40,7 @@ class DevelopmentEnv:
         self._state: EnvState | None = None
         self._folder = Path(folder).expanduser()
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(self._folder / ".lock")
-        with self._lock:
+        with locked(self._folder / ".lease"):
             if not (self._folder / METER).exists():
                 self._write(Budget(budget, "interactions"))
             if (limit := _read(self._folder, self._env.task.name).limit) != budget:
@@ -90,7 +89,7 @@ class DevelopmentEnv:
 
     def _pay(self, interactions: int) -> None:
         """Before the work is done, so that no crash gets it for free."""
-        with self._lock:
+        with locked(self._folder / ".lease"):
             self._write(_read(self._folder, self._env.task.name).pay(interactions))
 
     def _write(self, budget: Budget) -> None:

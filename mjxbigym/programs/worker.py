@@ -65,6 +65,8 @@ def main() -> None:
             traceback.print_exc()
             place = traceback.extract_tb(error.__traceback__)[-1]
             answer = {"fault": "program_error", "why": f"{error!r:.300} at {Path(place.filename).name}:{place.lineno}"}
+            if isinstance(error, ImportError):
+                answer = {"fault": "missing_import", "why": f"{error!s:.300}. Install what the program imports."}
         if ban.tried:
             answer = {"fault": "forbidden_import", "why": f"It imported {ban.tried[0]}."}
         channel.send_bytes(pack(answer))

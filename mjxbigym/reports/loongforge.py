@@ -4,11 +4,12 @@ A column of our table is one of its suites.
 """
 
 import math
-import statistics
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.reports.records import Entry, EpisodeResult
@@ -34,7 +35,7 @@ def fields(entry: Entry, row: EpisodeResult) -> dict[str, Any]:
         "episode_idx": row.episode,
         "episode_id": f"{row.task}/{row.run}/{row.checkpoint or 0}/{row.seed}",
         "steps": row.length,
-        "failure_reason": failure_reason(row),
+        "failure_reason": _failure_reason(row.error_type or row.termination),
         "safety_cost": None,
         "incidents": [],
         "reset_time_sec": None,  # episodes warm up together, and once for all checkpoints
@@ -47,29 +48,25 @@ def fields(entry: Entry, row: EpisodeResult) -> dict[str, Any]:
     }
 
 
-def failure_reason(row: EpisodeResult) -> str | None:
-    names = {"success": None, "timeout": "not_successful_within_max_steps"}
-    return row.error_type or names.get(row.termination, row.termination)
+def _failure_reason(ending: str) -> str | None:
+    """`ending` is an episode's type of error, or else its termination."""
+    return {"success": None, "timeout": "not_successful_within_max_steps"}.get(ending, ending)
 
 
 def task_summary(score: Score) -> dict[str, Any]:
     """A row of `summary.csv`."""
-    averages: dict[str, Sequence[float | None]] = {
-        "avg_steps": [row.length for row in score.rows],
-        "avg_inference_latency_ms": [row.avg_inference_latency_ms for row in score.rows],
-        "avg_e2e_latency_ms": [row.avg_e2e_latency_ms for row in score.rows],
-    }
     return (
         {"benchmark": BENCHMARK, "task_suite": score.column, "task_id": score.entries[0].task_id}
         | _pooled(score.rows)
-        | {name: mean_of_known(values) for name, values in averages.items()}
+        | {"avg_steps": score.mean("length")}
+        | {name: score.mean(name) for name in ("avg_inference_latency_ms", "avg_e2e_latency_ms")}
         | {"failure_reasons": _reasons(score.rows)}
     )
 
 
 def suite_summary(scores: Sequence[Score]) -> dict[str, Any]:
     """A row of `suite_summary.csv`, from the scores of one column. The floor is the episodes that were asked for."""
-    rows = [row for score in scores for row in score.rows]
+    rows = pa.concat_tables(score.rows for score in scores)
     short = [f"task{s.entries[0].task_id}:{len(s.rows)}" for s in scores if len(s.rows) < s.entries[0].episodes]
     return (
         {"benchmark": BENCHMARK, "task_suite": scores[0].column, "n_tasks": len(scores)}
@@ -83,9 +80,9 @@ def suite_summary(scores: Sequence[Score]) -> dict[str, Any]:
     )
 
 
-def _pooled(rows: Sequence[EpisodeResult]) -> dict[str, Any]:
+def _pooled(rows: pa.Table) -> dict[str, Any]:
     """With Wilson's interval. It takes episodes to be independent, which the paper's standard error does not."""
-    count, successes = len(rows), sum(row.success for row in rows)
+    count, successes = len(rows), pc.sum(rows["success"]).as_py()
     rate, widening = successes / count, _Z**2 / count
     variance = rate * (1 - rate) / count
     centre, half = rate + widening / 2, _Z * math.sqrt(variance + widening / (4 * count))
@@ -99,11 +96,7 @@ def _pooled(rows: Sequence[EpisodeResult]) -> dict[str, Any]:
     }
 
 
-def mean_of_known(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return statistics.fmean(known) if known else None
-
-
-def _reasons(rows: Sequence[EpisodeResult]) -> str:
-    counts = Counter(filter(None, map(failure_reason, rows)))
+def _reasons(rows: pa.Table) -> str:
+    endings = pc.coalesce(rows["error_type"], rows["termination"]).value_counts().to_pylist()
+    counts = {reason: ending["counts"] for ending in endings if (reason := _failure_reason(ending["values"]))}
     return ";".join(f"{reason}:{count}" for reason, count in sorted(counts.items()))

@@ -1,10 +1,21 @@
 """What an evaluation records: an entry for each run on each task, and a result for each of its episodes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Checkpoint = int | None  # in the run's budget unit; a policy that was not trained has none
 EntryKey = tuple[str, str, str, int]
+
+
+def is_mock(said: dict[str, Any]) -> bool:
+    """Whether a server says of itself that it has no trained model."""
+    return bool(said.get("mock") or said.get("random_init") or str(said.get("ckpt_path")).startswith("mock://"))
+
+
+def is_same_reply(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Within what one model's arithmetic varies by from call to call."""
+    return len(first) == len(second) and all(abs(a - b) <= 1e-4 for a, b in zip(first, second, strict=True))
 
 
 @dataclass(frozen=True)
@@ -20,7 +31,7 @@ class Entry:
     episodes: int  # for each checkpoint
     checkpoints: list[Checkpoint]  # in order; the last five give the score
     identity: str  # changes with the policy, when its earlier results no longer count
-    conditions: dict[str, Any]  # what `fingerprint` is the digest of
+    conditions: dict[str, Any]  # what the score depends on besides the settings; `fingerprint` names them
     departures: list[str]  # from the paper, apart from the seeds
     flags: list[str] = field(default_factory=list)  # why it must not be averaged with other runs
     budget_unit: str | None = None
@@ -28,10 +39,46 @@ class Entry:
     updates: int = 0
     provenance: dict[str, Any] = field(default_factory=dict)  # the settings, data and machines behind it
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)  # by checkpoint: what its server said it was
+    weights: dict[str, str] = field(default_factory=dict)  # by checkpoint: what tells its saved weights from others
+    replies: dict[str, list[float]] = field(default_factory=dict)  # by checkpoint: its server's to the trial request
+    reference: str = "paper"  # what `departures` are measured against; the protocol, for a method that no paper has
+    complete: bool = True  # false until an evaluation has played all that it was asked to
 
     @property
     def key(self) -> EntryKey:
         return self.task, self.run, self.fingerprint, self.seed_base
+
+    @property
+    def real_checkpoints(self) -> list[Checkpoint]:
+        """Those that no mock stood in for."""
+        return [at for at in self.checkpoints if not is_mock(self.servers.get(str(at), {}))]
+
+    def is_same_policy(self, other: "Entry") -> bool:
+        same_weights = all(other.weights.get(checkpoint, own) == own for checkpoint, own in self.weights.items())
+        return self.identity == other.identity and same_weights
+
+    def has_same_servers(self, other: "Entry") -> bool:
+        """By their names or, where they have none, by their replies."""
+        for at in self.servers.keys() & other.servers.keys():
+            name = self.servers[at].get("ckpt_path")
+            if name != other.servers[at].get("ckpt_path"):
+                return False
+            if not (name or is_same_reply(self.replies.get(at, []), other.replies.get(at, []))):
+                return False
+        return True
+
+    def merged(self, new: "Entry") -> "Entry":
+        """Both evaluations of one policy. One that failed, or scored a poorer copy of a run, takes nothing away."""
+        whole = [entry for entry in (new, self) if entry.complete] or [new]
+        return replace(
+            max(whole, key=lambda entry: (-len(entry.flags), entry.updates)),
+            conditions=new.conditions,
+            checkpoints=sorted({at for entry in whole for at in entry.checkpoints}, key=lambda at: at or 0),
+            episodes=max(entry.episodes for entry in whole),
+            servers=self.servers | new.servers,
+            weights=self.weights | new.weights,
+            replies=self.replies | new.replies,
+        )
 
 
 @dataclass(frozen=True)
@@ -58,7 +105,3 @@ class EpisodeResult:
     clipped_share: float | None = None  # of a server's action values
     replay_path: str | None = None  # below the results' folder
     trace_path: str | None = None
-
-    @property
-    def entry_key(self) -> EntryKey:
-        return self.task, self.run, self.fingerprint, self.seed - self.episode

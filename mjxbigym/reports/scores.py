@@ -4,16 +4,22 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS, SCORED_CHECKPOINTS
-from mjxbigym.reports.records import Checkpoint, Entry, EpisodeResult
+from mjxbigym.reports.episodes import Results
+from mjxbigym.reports.records import Checkpoint, Entry, EntryKey
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 
-_OF_THE_TASK = ("task", "task_file", "scene", "time_limit")  # parts of a fingerprint that differ between tasks anyway
+# These conditions differ between tasks anyway, so they are compared only within one.
+_OF_THE_TASK = ("task", "task_file", "scene", "rules", "layouts", "time_limit", "data", "trained_on", "mapping")
+_NEVER_MERGED = ("code", "acting", "data", "mapping", "episodes", "seed_base")
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,17 @@ class Score:
     task: str
     column: str  # the method, and whatever keeps these runs apart from its others
     entries: list[Entry]  # one for each run
-    rows: list[EpisodeResult]  # those that count
+    rows: pa.Table  # the episodes that count
     success: Estimate
     best: float  # each run's best checkpoint of all that were played, averaged; optimistic, and not the paper's figure
     curve: dict[Checkpoint, Estimate]
 
     def share(self, termination: str) -> float:
-        return statistics.fmean(row.termination == termination for row in self.rows)
+        return pc.mean(pc.equal(self.rows["termination"], termination)).as_py()
+
+    def mean(self, column: str) -> float | None:
+        """Over the episodes that have a value."""
+        return pc.mean(self.rows[column]).as_py()
 
     @property
     def departures(self) -> list[str]:
@@ -54,88 +64,90 @@ def group(items: Iterable[Item], key: Callable[[Item], Key]) -> defaultdict[Key,
     return groups
 
 
-def is_mock(entry: Entry) -> bool:
-    """Its server says that it has no trained model."""
-    return any(
-        said.get("mock") or said.get("random_init") or str(said.get("ckpt_path")).startswith("mock://")
-        for said in entry.servers.values()
+def score(entries: Iterable[Entry], results: Results, merge: bool = False) -> list[Score]:
+    """A score for each task and column. Runs with different fingerprints share a column only with `merge`."""
+    real = [replace(entry, checkpoints=entry.real_checkpoints) for entry in entries]
+    played = [entry for entry in real if _count(entry, results)]
+    marks = _distinctions(played, merge)
+
+    def column(entry: Entry) -> str:
+        listed = _flags(entry, results) + marks[entry.key]
+        return f"{entry.method} [{', '.join(listed)}]" if listed else entry.method
+
+    cells = group(played, lambda entry: (entry.task, column(entry)))
+    return [_score_of(cell, label, results) for (_, label), cell in cells.items()]
+
+
+def _score_of(cell: Sequence[Entry], column: str, results: Results) -> Score:
+    runs = list(group(cell, lambda entry: entry.run).values())  # merged, a run may be there twice, but counts once
+    rates = [_rates(run, results, slice(None)) for run in runs]
+    last_rates = [_rates(run, results, slice(-SCORED_CHECKPOINTS, None)) for run in runs]
+    points = group((point for run in rates for point in run.items()), lambda point: point[0])
+    return Score(
+        cell[0].task,
+        column,
+        entries=[run[0] for run in runs],
+        rows=pa.concat_tables(results[entry.key].rows(at, entry.episodes) for entry in cell for at in _last(entry)),
+        success=Estimate.of([statistics.fmean(run.values()) for run in last_rates]),
+        best=statistics.fmean(max(run.values()) for run in rates),
+        curve={at: Estimate.of([rate for _, rate in points[at]]) for at in sorted(points, key=lambda at: at or 0)},
     )
 
 
-def score(entries: Sequence[Entry], results: Iterable[EpisodeResult], merge: bool = False) -> list[Score]:
-    """A score for each task and column. Runs with different fingerprints share a column only with `merge`."""
-    on_record = group(results, lambda row: row.entry_key)
-    played = {entry.key: _by_checkpoint(entry, on_record[entry.key]) for entry in entries}
-    entries = [entry for entry in entries if _counted(entry, played[entry.key]) and not is_mock(entry)]
-    methods = group(entries, lambda entry: entry.method)
-
-    def column(entry: Entry) -> str:
-        marks = _flags(entry, played[entry.key]) + _distinctions(entry, methods[entry.method], merge)
-        return f"{entry.method} [{', '.join(marks)}]" if marks else entry.method
-
-    scores = []
-    for (task, label), cell in group(entries, lambda entry: (entry.task, column(entry))).items():
-        runs = list(group(cell, lambda entry: entry.run).values())  # merged, a run may be there twice, but counts once
-        rates = [_rates([row for e in run for rows in played[e.key].values() for row in rows]) for run in runs]
-        counted = [[row for entry in run for row in _counted(entry, played[entry.key])] for run in runs]
-        points = group((point for run in rates for point in run.items()), lambda point: point[0])
-        scores.append(
-            Score(
-                task,
-                label,
-                entries=[run[0] for run in runs],
-                rows=[row for rows in counted for row in rows],
-                success=Estimate.of([statistics.fmean(_rates(rows).values()) for rows in counted]),
-                best=statistics.fmean(max(run.values()) for run in rates),
-                curve={
-                    at: Estimate.of([rate for _, rate in points[at]]) for at in sorted(points, key=lambda c: c or 0)
-                },
-            )
-        )
-    return scores
+def _rates(run: Sequence[Entry], results: Results, checkpoints: slice) -> dict[Checkpoint, float]:
+    won, played = Counter[Checkpoint](), Counter[Checkpoint]()
+    for entry in run:
+        for at in entry.checkpoints[checkpoints]:
+            successes = results[entry.key].successes(at, entry.episodes)
+            won[at] += int(successes.sum())
+            played[at] += len(successes)
+    return {at: won[at] / count for at, count in played.items() if count}
 
 
-def _by_checkpoint(entry: Entry, rows: Sequence[EpisodeResult]) -> dict[Checkpoint, list[EpisodeResult]]:
-    played = group((row for row in rows if row.episode < entry.episodes), lambda row: row.checkpoint)
-    return {checkpoint: played[checkpoint] for checkpoint in entry.checkpoints}
+def _last(entry: Entry) -> list[Checkpoint]:
+    return entry.checkpoints[-SCORED_CHECKPOINTS:]
 
 
-def _counted(entry: Entry, played: dict[Checkpoint, list[EpisodeResult]]) -> list[EpisodeResult]:
-    return [row for checkpoint in entry.checkpoints[-SCORED_CHECKPOINTS:] for row in played[checkpoint]]
+def _count(entry: Entry, results: Results) -> int:
+    """The episodes that its score is made of."""
+    return sum(len(results[entry.key].successes(at, entry.episodes)) for at in _last(entry))
 
 
-def _rates(rows: Sequence[EpisodeResult]) -> dict[Checkpoint, float]:
-    by_checkpoint = group(rows, lambda row: row.checkpoint)
-    return {at: statistics.fmean(row.success for row in played) for at, played in by_checkpoint.items()}
-
-
-def _flags(entry: Entry, played: dict[Checkpoint, list[EpisodeResult]]) -> list[str]:
+def _flags(entry: Entry, results: Results) -> list[str]:
     """What is amiss with a run."""
-    flags, last = [*entry.flags], entry.checkpoints[-SCORED_CHECKPOINTS:]
+    flags, last = [*entry.flags], _last(entry)
     if last != [None] and len(last) < SCORED_CHECKPOINTS:
         flags.append(f"{len(last)} of {SCORED_CHECKPOINTS} checkpoints")
-    if (found := len(_counted(entry, played))) < (wanted := len(last) * entry.episodes):
+    if (found := _count(entry, results)) < (wanted := len(last) * entry.episodes):
         flags.append(f"{found} of {wanted} episodes")
-    served = Counter(str(said["ckpt_path"]) for said in entry.servers.values() if said.get("ckpt_path"))
-    if max(served.values(), default=0) > 1:
+    paths = (entry.servers.get(str(at), {}).get("ckpt_path") for at in entry.checkpoints)
+    if max(Counter(map(str, filter(None, paths))).values(), default=0) > 1:
         flags.append("one checkpoint under several labels")
     return flags
 
 
-def _distinctions(entry: Entry, of_method: Sequence[Entry], merge: bool) -> list[str]:
-    """The conditions in which it differs from some other entry of its method."""
+def _distinctions(entries: Sequence[Entry], merge: bool) -> dict[EntryKey, list[str]]:
+    """For each entry, the conditions in which it differs from some other of its method."""
 
     def conditions(entry: Entry) -> dict[str, object]:
-        return ({} if merge else entry.conditions) | {"episodes": entry.episodes, "seed_base": entry.seed_base}
+        every = entry.conditions | {"episodes": entry.episodes, "seed_base": entry.seed_base}
+        return {key: value for key, value in every.items() if key in _NEVER_MERGED or not merge}
 
-    own, differing = conditions(entry), set()
-    for other in of_method:
-        comparable = (key for key in own if other.task == entry.task or key not in _OF_THE_TASK)
-        theirs = conditions(other)
-        differing |= {key for key in comparable if theirs.get(key) != own[key]}
-    return [f"{key}={value}" for key, value in own.items() if key in differing]
+    def scope(entry: Entry, key: str) -> tuple[str, ...]:
+        return (key, entry.method, entry.task) if key in _OF_THE_TASK else (key, entry.method)
+
+    own = {entry.key: conditions(entry) for entry in entries}
+    keys, values = {key for known in own.values() for key in known}, defaultdict(set)
+    for entry in entries:
+        for key in own[entry.key] if merge else keys:  # only merging lets an unrecorded condition pass for any
+            values[scope(entry, key)].add(str(own[entry.key].get(key)))
+    return {
+        entry.key: [f"{key}={value}" for key, value in own[entry.key].items() if len(values[scope(entry, key)]) > 1]
+        for entry in entries
+    }
 
 
 def _other_seeds(entry: Entry) -> list[str]:
     official = {"episodes": EVALUATION_EPISODES, "seed_base": EVALUATION_SEEDS.start}
-    return [f"{key}={getattr(entry, key)} (paper: {to})" for key, to in official.items() if getattr(entry, key) != to]
+    changed = {key: value for key, value in official.items() if getattr(entry, key) != value}
+    return [f"{key}={getattr(entry, key)} ({entry.reference}: {value})" for key, value in changed.items()]

@@ -3,25 +3,28 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from mjxbigym.files import replacing
 from mjxbigym.reports import loongforge
 from mjxbigym.reports.formats import as_csv
-from mjxbigym.reports.ledger import Ledger
-from mjxbigym.reports.records import Entry, EpisodeResult
-from mjxbigym.reports.scores import Score, group, is_mock, score
+from mjxbigym.reports.records import Checkpoint, Entry, is_mock
+from mjxbigym.reports.scores import Score, group, score
+from mjxbigym.reports.store import ResultStore
 
 
-def write_summaries(ledger: Ledger) -> None:
-    with ledger.lock:
-        entries, results = {entry.key: entry for entry in ledger.entries()}, ledger.results()
-        scores = score(list(entries.values()), results)
+def write_summaries(store: ResultStore) -> None:
+    store.results()  # most of the reading, before others have to wait
+    with store.locked():
+        entries, results = store.entries(), store.results()
+        scores = score(entries.values(), results)
         columns = group(scores, lambda score: score.column).values()
-        checkpoints = group(results, lambda row: (row.entry_key, row.checkpoint or 0))
-        _write(ledger.folder / "summary.csv", [loongforge.task_summary(cell) | _of_cell(cell) for cell in scores])
-        _write(ledger.folder / "suite_summary.csv", [loongforge.suite_summary(column) for column in columns])
+        _write(store.folder / "summary.csv", [loongforge.task_summary(cell) | _of_cell(cell) for cell in scores])
+        _write(store.folder / "suite_summary.csv", [loongforge.suite_summary(column) for column in columns])
+        checkpoints = [(key, at) for key in sorted(entries) for at in results[key].checkpoints()]
         _write(
-            ledger.folder / "checkpoints.csv",
-            [_of_checkpoint(entries[key], rows) for (key, _), rows in sorted(checkpoints.items()) if key in entries],
+            store.folder / "checkpoints.csv",
+            [_of_checkpoint(entries[key], at, results[key].successes(at)) for key, at in checkpoints],
         )
 
 
@@ -41,11 +44,11 @@ def _of_cell(cell: Score) -> dict[str, object]:
     }
 
 
-def _of_checkpoint(entry: Entry, rows: Sequence[EpisodeResult]) -> dict[str, object]:
+def _of_checkpoint(entry: Entry, checkpoint: Checkpoint, outcomes: np.ndarray) -> dict[str, object]:
     labels = ("task", "method", "run", "seed_base", "fingerprint", "budget_unit", "interactions", "updates")
-    successes = sum(row.success for row in rows)
-    counts = {"episodes": len(rows), "successes": successes, "success_rate": successes / len(rows)}
-    own = {"checkpoint": rows[0].checkpoint, "mock": is_mock(entry)}
+    successes = int(outcomes.sum())
+    counts = {"episodes": len(outcomes), "successes": successes, "success_rate": successes / len(outcomes)}
+    own = {"checkpoint": checkpoint, "mock": is_mock(entry.servers.get(str(checkpoint), {}))}
     return {label: getattr(entry, label) for label in labels} | own | counts
 
 

@@ -7,9 +7,8 @@ from importlib import resources
 
 from mjxbigym.protocol import MAIN_TASKS
 from mjxbigym.reports.formats import Table
-from mjxbigym.reports.loongforge import mean_of_known
 from mjxbigym.reports.records import Entry
-from mjxbigym.reports.scores import Estimate, Score, group, is_mock
+from mjxbigym.reports.scores import Estimate, Score, group
 
 Column = dict[str, tuple[float, str]]  # by task: the success in percent, and how it is shown
 
@@ -31,11 +30,13 @@ def paper_table(scores: Sequence[Score], entries: Sequence[Entry] = (), publishe
     rows += [[name, *(_mean(column, some) for column in columns.values())] for name, some in means.items()]
 
     notes = [
-        f"{label} departs from the paper: {'; '.join(departures)}."
+        f"{label} departs from the {cells[0].entries[0].reference}: {'; '.join(departures)}."
         for label, cells in own.items()
         if (departures := dict.fromkeys(departure for cell in cells for departure in cell.departures))
     ]
-    notes += [f"{entry.run} is a mock or has random weights, and is left out." for entry in filter(is_mock, entries)]
+    real = {entry.run for entry in entries if entry.real_checkpoints}
+    mocks = dict.fromkeys(entry.run for entry in entries if entry.run not in real)
+    notes += [f"{run} is a mock or has random weights, and is left out." for run in mocks]
     title = "Success (%): the mean of the last five checkpoints, ± its standard error across runs"
     return Table(title, ["Task", *columns], rows, notes + [_PUBLISHED] * published)
 
@@ -63,9 +64,9 @@ def details_table(scores: Sequence[Score]) -> Table:
     ]
     notes = ["Best takes each run's best checkpoint of those played. It is optimistic, and is not the paper's figure."]
     for cell in scores:
-        if clipped := mean_of_known([row.clipped_share for row in cell.rows]):
+        if clipped := cell.mean("clipped_share"):
             notes.append(f"{cell.column}, {cell.task}: {_percent(clipped)}% of the action values were clipped.")
-        if faults := [row.error_message for row in cell.rows if row.error_message]:
+        if faults := cell.rows["error_message"].drop_null().to_pylist():
             notes.append(
                 f"{cell.column}, {cell.task}: the policy failed in {len(faults)} episodes. The first: {faults[0]}"
             )

@@ -33,6 +33,7 @@ class Launched:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("a", encoding="utf-8") as log:
             print(f"$ {shlex.join(self._words)}", file=log, flush=True)
             with supervised(self._words, log) as self._process:

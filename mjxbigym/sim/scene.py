@@ -1,12 +1,10 @@
 """A scene: the floor, the robot and a task's props, compiled into one `MjModel`."""
 
-import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import mujoco
-import numpy as np
 
 from mjxbigym.errors import check_choice
 from mjxbigym.sim.robot import build_robot
@@ -55,21 +53,3 @@ def build_scene(props: Sequence[Prop], physics: str = "fast", touches: Sequence[
     for touch in dict.fromkeys(touches):
         add_touch_sensor(spec, touch)
     return spec.compile()
-
-
-def scene_digest(model: mujoco.MjModel) -> str:
-    """A hash of the scene's shapes, masses, joints, servos, contacts, colours and solver settings.
-
-    Values are rounded first, so that the same scene compiled on another processor has the same digest.
-    """
-    fields = (
-        "body_parentid body_pos body_quat body_mass body_ipos body_inertia cam_pos cam_quat cam_fovy "
-        "jnt_type jnt_axis jnt_pos jnt_range dof_damping dof_armature dof_frictionloss "
-        "actuator_gainprm actuator_forcerange exclude_signature geom_bodyid geom_type geom_size geom_pos geom_rgba "
-        "geom_contype geom_conaffinity geom_condim geom_priority geom_friction geom_solref geom_solimp"
-    )
-    options = "timestep noslip_iterations integrator cone impratio iterations"
-    values = [getattr(model, name) for name in fields.split()] + [getattr(model.opt, name) for name in options.split()]
-    flat = np.concatenate([np.ravel(value) for value in values], dtype=np.float64)
-    # The odd scale keeps round decimal figures away from the ties of the rounding.
-    return hashlib.sha256(np.rint(flat * 987_653.137).astype("<i8").tobytes()).hexdigest()[:16]

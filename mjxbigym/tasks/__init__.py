@@ -1,39 +1,38 @@
 """The table of tasks. Nothing else branches on a task's name."""
 
-import hashlib
 import runpy
 from dataclasses import replace
 from pathlib import Path
 
 from mjxbigym.errors import UserError, unknown_choice
+from mjxbigym.identity import digest
+from mjxbigym.identity.code import code_of_file
 from mjxbigym.tasks import dishwasher, kitchen, reach, tabletop, worktop
 from mjxbigym.tasks.task import Task
 
-TASKS = {
-    task.name: task
-    for task in (
-        reach.REACH_TARGET_SINGLE,
-        reach.REACH_TARGET_MULTI_MODAL,
-        reach.REACH_TARGET_DUAL,
-        tabletop.MOVE_PLATE,
-        tabletop.MOVE_TWO_PLATES,
-        worktop.FLIP_CUP,
-        worktop.FLIP_CUTLERY,
-        tabletop.STACK_BLOCKS,
-        dishwasher.DISHWASHER_CLOSE,
-        dishwasher.DISHWASHER_LOAD_CUPS,
-        dishwasher.DISHWASHER_LOAD_CUTLERY,
-        dishwasher.DISHWASHER_LOAD_PLATES,
-        kitchen.DRAWER_TOP_OPEN,
-        kitchen.DRAWER_TOP_CLOSE,
-        tabletop.PICK_BOX,
-        worktop.PUT_CUPS,
-        worktop.SAUCEPAN_TO_HOB,
-        worktop.SANDWICH_REMOVE,
-        kitchen.WALL_CUPBOARD_OPEN,
-        kitchen.WALL_CUPBOARD_CLOSE,
-    )
-}
+BUILT_IN = (
+    reach.REACH_TARGET_SINGLE,
+    reach.REACH_TARGET_MULTI_MODAL,
+    reach.REACH_TARGET_DUAL,
+    tabletop.MOVE_PLATE,
+    tabletop.MOVE_TWO_PLATES,
+    worktop.FLIP_CUP,
+    worktop.FLIP_CUTLERY,
+    tabletop.STACK_BLOCKS,
+    dishwasher.DISHWASHER_CLOSE,
+    dishwasher.DISHWASHER_LOAD_CUPS,
+    dishwasher.DISHWASHER_LOAD_CUTLERY,
+    dishwasher.DISHWASHER_LOAD_PLATES,
+    kitchen.DRAWER_TOP_OPEN,
+    kitchen.DRAWER_TOP_CLOSE,
+    tabletop.PICK_BOX,
+    worktop.PUT_CUPS,
+    worktop.SAUCEPAN_TO_HOB,
+    worktop.SANDWICH_REMOVE,
+    kitchen.WALL_CUPBOARD_OPEN,
+    kitchen.WALL_CUPBOARD_CLOSE,
+)
+TASKS = {task.name: task for task in BUILT_IN}
 
 
 def get_task(name: str) -> Task:
@@ -53,4 +52,4 @@ def _load(path: Path) -> Task:
         raise UserError(f"{path} must define TASK, a mjxbigym.tasks.task.Task.")
     if task.name in TASKS or not task.name.isidentifier():
         raise UserError(f"Rename the task in {path}: {task.name!r} is taken, or is not a Python identifier.")
-    return replace(task, source=hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16])
+    return replace(task, file=path.resolve(), code=digest(code_of_file(path).digests()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ class Task:
     pinned: tuple[str, ...] = ()  # joints held where the layout put them throughout the warm-up
     lamps: tuple[Lamp, ...] = ()  # as upstream, a lamp changes only on steps where all before it are lit
     demonstrator: Callable[[Any], Iterator[None]] | None = None  # a user's script; ours are in `demos.scripted`
-    source: str | None = None  # a digest of the user's file that defined it
+    file: Path | None = None  # the user's file that defined it
+    code: str | None = None  # a digest of that file and of what it imports, as they were when it was run
     outside_view: tuple[Vector, Vector] = ((0.4, 0, 0.75), (-1.1, -2.0, 1.75))  # what videos look at, and from where
 
     @property

@@ -46,6 +46,7 @@ class TrainConfig:
     platform: str
     devices: int
     wandb: WandbConfig
+    on_change: str
     dry_run: bool
     out: str
 
@@ -60,6 +61,7 @@ class TrainConfig:
         check_count("devices", self.devices)
         if (samples := sum(self.agent.batch_sizes)) % self.devices:
             raise UserError(f"An update's {samples} samples cannot be shared evenly among devices={self.devices}.")
+        check_choice("on_change", self.on_change, ["stop", "retrain", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
         check_settings(self.engine, self.wbc, self.physics, self.max_contacts)
 

@@ -1,6 +1,5 @@
 """Putting recorded episodes into replay, and taking the policy's units from the demonstrations."""
 
-import os
 from collections.abc import Sequence
 
 import jax
@@ -9,9 +8,10 @@ import numpy as np
 
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
-from mjxbigym.errors import UserError
+from mjxbigym.limits import Need, check_fit
 from mjxbigym.progress import progress_bar, say
 from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.training.sizes import REPLAY_REMEDY
 from mjxbigym.types import Scaling
 
 
@@ -44,14 +44,8 @@ def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: 
 
 
 def _check_room(replay: Replay, episodes: Sequence[Episode]) -> None:
-    device = jax.devices()[0]
-    memory = (device.memory_stats() or {}).get("bytes_limit", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    need = f"Replay takes {replay.bytes / 1e9:.1f} GB on the {device.platform.upper()}"
-    if replay.bytes > memory:
-        raise UserError(
-            f"{need}, which has {memory / 1e9:.1f} GB. Use fewer demonstrations or rollouts, "
-            "or give an online agent a lower agent.replay_capacity."
-        )
+    check_fit([Need("replay", replay.bytes, REPLAY_REMEDY)])
+    need = f"Replay takes {replay.bytes / 1e9:.1f} GB on the {jax.devices()[0].platform.upper()}"
     on_host = sum(episode.qpos.nbytes + episode.qvel.nbytes + episode.action.nbytes for episode in episodes)
     on_disk = replay.bytes * (1 - replay.recorded_rows / replay.rows)
     say(

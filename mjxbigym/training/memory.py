@@ -7,6 +7,7 @@ import jax
 
 from mjxbigym.agents.passes import fitting_samples
 from mjxbigym.hardware import free_bytes
+from mjxbigym.limits import Need, bytes_of, check_fit
 from mjxbigym.progress import say
 
 _MARGIN = 1.15  # for cuDNN's workspace, and for the gaps that an allocator leaves
@@ -27,6 +28,8 @@ class WithinMemory:
     def __call__(self, *arguments: Any) -> Any:
         if not self._is_fitted:
             self._samples = self._most_that_fit(arguments)
+            needed = self._needed_bytes(self._samples, arguments) / _MARGIN + bytes_of(arguments)
+            check_fit([Need("an update and its replay", needed, "Lower agent.batch_size, or else num_envs.")])
             self._is_fitted = True
         with fitting_samples(self._samples):
             return self._jitted(*arguments)

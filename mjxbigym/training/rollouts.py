@@ -6,7 +6,9 @@ from pathlib import Path
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
-from mjxbigym.provenance import digest, fingerprint
+from mjxbigym.identity import digest
+from mjxbigym.provenance import fingerprint
+from mjxbigym.released import upgraded_fingerprint
 from mjxbigym.runs import RunRecord, find_runs
 
 EPISODES = "episodes"
@@ -27,6 +29,7 @@ class Rollouts:
         return {
             "agent": self.source.config["agent"]["name"],
             "recipe": self.source.recipe,
+            "code": self.source.code and digest(self.source.code, 6),
             "seed": self.source.config["seed"],
             "interactions": self.source.interactions,
             "episodes": len(self.episodes),
@@ -50,7 +53,7 @@ def online_runs(root: Path, task: str) -> dict[Path, RunRecord]:
     """Every one of this task at or below `root`."""
     if not root.is_dir():
         raise UserError(f"rollouts={root} is not a folder. Point it at an online run, or at a folder of them.")
-    records = {folder: RunRecord.read(folder) for folder in find_runs(root, "rollouts")}
+    records = find_runs(root, "rollouts")
     found = {f: r for f, r in records.items() if r.config["task"] == task and r.budget_unit == "interactions"}
     if not found:
         raise UserError(f"{root} has no online run of {task}. Train one, or point rollouts= elsewhere.")
@@ -59,15 +62,16 @@ def online_runs(root: Path, task: str) -> dict[Path, RunRecord]:
 
 def find_rollouts(root: Path, env: Env) -> list[Rollouts]:
     found = [_load(folder, record, env) for folder, record in online_runs(root, env.task.name).items()]
-    distinct = {digest(rollouts.describe()): rollouts for rollouts in found}  # a copy of a run is not more data
+    distinct = {digest(rollouts.describe()): rollouts for rollouts in found}  # an exact repeat is not more data
     return [distinct[key] for key in sorted(distinct)]
 
 
 def _load(folder: Path, record: RunRecord, env: Env) -> Rollouts:
     if record.status != "finished":
         raise UserError(f"{folder} is not finished. Wait for it, or point rollouts= at a folder without it.")
+    played_with = upgraded_fingerprint(record.fingerprint, env)
     for key, ours in fingerprint(env).items():
-        if key not in _MAY_DIFFER and (theirs := record.fingerprint.get(key)) != ours:
+        if key not in _MAY_DIFFER and (theirs := played_with.get(key)) != ours:
             raise UserError(
                 f"{folder} was played with {key}={theirs}, but this run has {key}={ours}. "
                 "Use the same settings, or other rollouts."

@@ -1,20 +1,20 @@
 """One training run, from its settings to a folder of checkpoints."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
 import jax
 
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import OnlineAgentConfig
+from mjxbigym.agents.content import acting_digest, agent_content
 from mjxbigym.devices import Devices, check_platform
 from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
+from mjxbigym.locks import claimed
 from mjxbigym.progress import say
 from mjxbigym.provenance import describe_choices
 from mjxbigym.replay import Replay
@@ -22,55 +22,69 @@ from mjxbigym.runs import RunRecord
 from mjxbigym.tasks import get_task
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.dashboard import open_dashboard
+from mjxbigym.training.earlier import earlier_choices, mention_other_code, place_run
 from mjxbigym.training.learning import Learner, Loop
 from mjxbigym.training.loading import fit_scaling, load_replay
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
-from mjxbigym.training.records import earlier_choices, first_record, reconcile
+from mjxbigym.training.records import first_record
 from mjxbigym.training.resumption import Resumption
-from mjxbigym.training.rollouts import find_rollouts, online_runs
+from mjxbigym.training.rollouts import Rollouts, find_rollouts, online_runs
+from mjxbigym.training.sizes import agent_shapes, check_sizes, lane_rows
 from mjxbigym.training.spending import Spending
 
 
 def check_data(config: TrainConfig) -> None:
     """That the run will find its task and its data. It starts no device, and makes and fetches nothing."""
     task = get_task(config.task)
-    config.demos.describe(task)
+    config.demos.check(task)
     config.agent.check_data(fetch=False)
+    agent_content(config.agent)  # now, while the files are still those that were imported
     if config.rollouts is not None:
         online_runs(Path(config.rollouts).expanduser(), task.name)
 
 
-def train(config: TrainConfig, overrides: Sequence[str] = ()) -> Path:
-    """Start or continue a run, and return its folder. `overrides` describes the settings that are not the defaults."""
+def train(config: TrainConfig) -> Path:
+    """Start or continue a run, and return its folder."""
     check_platform(config.platform)
     devices, env = Devices(config.devices), _make_env(config)
+    check_sizes(config, env)
     rollouts = [] if config.rollouts is None else find_rollouts(Path(config.rollouts).expanduser(), env)
-    record = first_record(config, env, config.demos.describe(env.task), rollouts, overrides)
-    folder = Path(config.out).expanduser() / record.name
-    with _alone_in(folder):
-        if (earlier := reconcile(folder, record)).status == "finished":
-            Resumption(folder).discard()
-            say(f"This run is already finished: {folder}")
-            return folder
-        if config.preset == "paper" and jax.default_backend() == "cpu":
-            say("On a CPU, a full run at the paper's settings takes weeks. preset=quick learns in minutes.")
-        say(f"Writing to {folder}")
+    wanted = first_record(config, env, rollouts)
+    folder, record = place_run(config, env, wanted)
+    if record.status != "finished":
         config.agent.check_data(fetch=True)
-        demos, _ = config.demos.load(env)
-        if config.agent.batch_sizes[1] and not any(demo.reward > 0 for demo in demos):
-            raise UserError(f"{config.agent.name} needs demonstrations that succeed, and none of these does.")
-        budget = replace(config.fresh_budget, interactions=record.interactions)
-        record = replace(earlier, demo_seeds=[demo.seed for demo in demos])
-        record.write(folder)
-        with _noting_how_it_ends(folder), open_dashboard(config.wandb, record, folder, env) as dashboard:
-            actor = Actor(config.agent.build(env.action_size), config.agent, fit_scaling(env, demos))
-            recorded = demos + [episode for run in rollouts for episode in run.episodes]
-            loop = _make_loop(config, env, actor, recorded, devices)
-            Spending(budget, loop, actor, folder, record).run(config.num_envs, dashboard)
-    own_task = [f"task={config.task}"] if env.task.source else []
-    say(f"Finished. To score it: {shlex.join(['mjxbigym', 'evaluate', f'runs={config.out}', *own_task])}")
+        acting = acting_digest(config.agent, *agent_shapes(config.agent, env))
+        folder.mkdir(parents=True, exist_ok=True)
+        with claimed(folder / ".lease", f"Another process is training in {folder}. Wait, or choose another seed."):
+            _, record = place_run(config, env, wanted)  # another process may have gone on with it meanwhile
+            if record.status != "finished":
+                _train_in(folder, replace(record, acting=acting), config, env, rollouts, devices)
+                say(f"Finished {folder}")
+                return folder
+    Resumption(folder).discard()
+    say(f"This run is already finished: {folder}")
     return folder
+
+
+def _train_in(
+    folder: Path, record: RunRecord, config: TrainConfig, env: Env, rollouts: Sequence[Rollouts], devices: Devices
+) -> None:
+    if config.preset == "paper" and jax.default_backend() == "cpu":
+        say("On a CPU, a full run at the paper's settings takes weeks. preset=quick learns in minutes.")
+    mention_other_code(config, record)
+    say(f"Writing to {folder}")
+    demos, _ = config.demos.load(env)
+    if config.agent.batch_sizes[1] and not any(demo.reward > 0 for demo in demos):
+        raise UserError(f"{config.agent.name} needs demonstrations that succeed, and none of these does.")
+    budget = replace(config.fresh_budget, interactions=sum(run.source.interactions for run in rollouts))
+    record = replace(record, demo_seeds=[demo.seed for demo in demos])
+    record.write(folder)
+    with _noting_how_it_ends(folder), open_dashboard(config.wandb, record, folder, env) as dashboard:
+        actor = Actor(config.agent.build(env.action_size), config.agent, fit_scaling(env, demos))
+        recorded = demos + [episode for run in rollouts for episode in run.episodes]
+        loop = _make_loop(config, env, actor, recorded, devices)
+        Spending(budget, loop, actor, folder, record).run(config.num_envs, dashboard)
 
 
 def _make_env(config: TrainConfig) -> Env:
@@ -93,14 +107,6 @@ def _make_env(config: TrainConfig) -> Env:
     return env
 
 
-def _alone_in(folder: Path) -> contextlib.AbstractContextManager[object]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {folder}. Wait for it, or choose another seed.") from None
-
-
 @contextlib.contextmanager
 def _noting_how_it_ends(folder: Path) -> Iterator[None]:
     try:
@@ -115,9 +121,6 @@ def _noting_how_it_ends(folder: Path) -> Iterator[None]:
 def _make_loop(config: TrainConfig, env: Env, actor: Actor, recorded: Sequence[Episode], devices: Devices) -> Loop:
     replay = Replay(env.state_size, env.action_size, sum(len(episode) + 1 for episode in recorded))
     if online := isinstance(config.agent, OnlineAgentConfig):
-        # No larger than the run needs. Each episode takes one extra row; there are enough if they average 20 steps.
-        steps = config.fresh_budget.steps_per_env(env.num_envs)
-        kept = min(steps, max(config.agent.replay_capacity // env.num_envs, env.task.time_limit))
-        replay = replace(replay, lanes=env.num_envs, lane_rows=kept + kept // 20 + 2)
+        replay = replace(replay, lanes=env.num_envs, lane_rows=lane_rows(config, env))
     learner, stored = Learner(actor, replay, devices), load_replay(replay, env, recorded, actor.scaling)
     return OnlineLoop(env, learner, stored, config.seed) if online else OfflineLoop(learner, stored, config.seed)

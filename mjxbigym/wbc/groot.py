@@ -7,9 +7,9 @@ from pathlib import Path
 import jax.numpy as jnp
 import onnx
 import pooch
-import requests
 
-from mjxbigym.cache import cache_folder
+from mjxbigym.cache import cache_folder, filling
+from mjxbigym.downloads import download
 from mjxbigym.errors import UserError
 from mjxbigym.wbc.network import Layers, Network, Networks
 
@@ -23,12 +23,16 @@ SHA256 = {
 }
 
 
-class DownloadError(UserError):
-    """The weights are not on this machine and could not be fetched."""
-
-
 def load_groot() -> Networks:
     return Networks(*(_read(locate(name)) for name in SHA256))
+
+
+def check_groot() -> Path:
+    """Fetch what is missing, and check the hashes. Returns the folder."""
+    paths = [locate(name) for name in SHA256]
+    for path in paths:
+        _checked_content(path)
+    return paths[0].parent
 
 
 def locate(name: str) -> Path:
@@ -43,19 +47,23 @@ def cached(name: str) -> Path:
 
 def _fetch(name: str) -> Path:
     path = cached(name)
+
+    def attempt() -> None:
+        pooch.retrieve(URL + name, SHA256[name], name, path.parent, downloader=pooch.HTTPDownloader(timeout=20))
+
     if not path.exists():
         pooch.get_logger().setLevel("WARNING")
-        try:
-            pooch.retrieve(URL + name, SHA256[name], name, path.parent, downloader=pooch.HTTPDownloader(timeout=10))
-        except (requests.RequestException, ValueError) as error:  # pooch raises ValueError on a wrong hash
-            raise DownloadError(
-                f"Could not download NVIDIA's controller from {URL}{name} ({type(error).__name__}). "
-                f"Put {' and '.join(SHA256)} in a folder and set MJXBIGYM_WBC_DIR to it, or use wbc=builtin."
-            ) from error
+        with filling(path.parent):
+            download(
+                attempt,
+                f"NVIDIA's controller from {URL}{name}",
+                f"Try again, or put {' and '.join(SHA256)} in a folder and set MJXBIGYM_WBC_DIR to it. "
+                "wbc=builtin needs no download, but is not the paper's controller.",
+            )
     return path
 
 
-def _read(path: Path) -> Network:
+def _checked_content(path: Path) -> bytes:
     if not path.is_file():
         raise UserError(f"{path} is missing. Point MJXBIGYM_WBC_DIR at a folder with {' and '.join(SHA256)}.")
     content = path.read_bytes()
@@ -64,7 +72,12 @@ def _read(path: Path) -> Network:
             f"{path} is corrupt, or is not the file that BiGym 2.0 uses: its SHA-256 differs. "
             f"Replace it with {URL}{path.name}, or use wbc=builtin."
         )
-    arrays = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load_from_string(content).graph.initializer}
+    return content
+
+
+def _read(path: Path) -> Network:
+    tensors = onnx.load_from_string(_checked_content(path)).graph.initializer
+    arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
 
     def layers(part: str, depth: int) -> Layers:
         names = [f"{part}.{2 * index}" for index in range(depth)]

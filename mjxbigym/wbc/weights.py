@@ -1,17 +1,21 @@
 """Choosing between NVIDIA's controller and the built-in one."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 
+from mjxbigym.downloads import DownloadError
 from mjxbigym.errors import check_choice
+from mjxbigym.progress import say
 from mjxbigym.wbc.builtin import load_builtin
-from mjxbigym.wbc.groot import DownloadError, load_groot
+from mjxbigym.wbc.groot import SHA256, cached, check_groot, load_groot
 from mjxbigym.wbc.network import Networks
 
 CONTROLLERS = ("auto", "groot", "builtin")
+AUTO_CHOICE = "MJXBIGYM_AUTO_WBC"  # the variable in which a command tells its jobs what `auto` stands for
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,31 @@ class Controller:
 
 
 def load_controller(name: str) -> Controller:
-    """`auto` takes the built-in controller only when NVIDIA's cannot be downloaded; a corrupt file is an error."""
     check_choice("wbc", name, CONTROLLERS)
-    if name != "auto":
-        return Controller(name, "as requested", load_groot() if name == "groot" else load_builtin())
+    chosen = fetch_controller(name)
+    reason = {"groot": "upstream's controller", "builtin": "this machine has no network"}[chosen]
+    networks = load_groot() if chosen == "groot" else load_builtin()
+    return Controller(chosen, reason if name == "auto" else "as requested", networks)
+
+
+def fetch_controller(name: str) -> str:
+    """Resolve `auto`, and download what is missing. It starts no device.
+
+    `auto` is the built-in controller only where there is no network at all. Any other fault is an error.
+    """
+    if name == "auto":
+        name = os.environ.get(AUTO_CHOICE, name)
+    if name == "builtin":
+        return name
     try:
-        return Controller("groot", "upstream's controller", load_groot())
-    except DownloadError:
-        return Controller("builtin", "NVIDIA's weights could not be downloaded", load_builtin())
+        check_groot()
+    except DownloadError as error:
+        has_had_a_network = any(cached(file).exists() for file in SHA256)
+        if name == "groot" or has_had_a_network or not error.has_no_route:
+            raise
+        say(
+            "This machine has no network, so wbc=auto takes the built-in imitation of NVIDIA's controller. For the "
+            "paper's own, run `mjxbigym fetch` where there is one."
+        )
+        return "builtin"
+    return "groot"

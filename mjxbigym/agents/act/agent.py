@@ -33,7 +33,7 @@ class ACTConfig(ImitationConfig):
             "token_patch", "width", "heads", "hidden_width", "encoder_layers", "decoder_layers", "latent_size"
         )
         self._check_fractions("dropout")
-        self._check_non_negative("kl_weight")
+        self._check_non_negative("kl_weight", "ensemble_gain")
         if self.width % 4 or self.width % self.heads:
             raise UserError(f"agent.width must be a multiple of 4 and of agent.heads={self.heads}, not {self.width}.")
 

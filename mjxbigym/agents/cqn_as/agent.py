@@ -54,7 +54,7 @@ class CQNASConfig(OnlineAgentConfig):
         self._check_counts("bins", "atoms", least=2)
         self._check_fractions("discount", "learning_rate", "target_rate")
         self._check_positive("value_limit")
-        self._check_non_negative("td_weight", "cloning_weight", "margin", "weight_decay")
+        self._check_non_negative("td_weight", "cloning_weight", "margin", "weight_decay", "ensemble_gain")
 
     @property
     def horizon(self) -> Horizon:

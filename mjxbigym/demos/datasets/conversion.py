@@ -37,7 +37,7 @@ class Converter:
         if (qvel := recorded.states.get("full_qvel")) is None:  # the policy sees only those that the state has
             qvel = np.zeros((len(qpos), env.model.nv))
             qvel[:, env.observed] = state[:, len(env.observed) : 2 * len(env.observed)]
-        seed = int(recorded.start.get("seed", np.zeros(1)).item())
+        seed = recorded.seed or 0
         mocap_pos = env.lay_out(seed)[1]  # static props are in no column
         reward = float(recorded.steps.get("reward", np.ones((1, 1))).sum())
         ended = recorded.steps.get("discount", np.zeros((1, 1)))[-1, 0] == 0
@@ -78,7 +78,7 @@ class Converter:
             rows = len(columns["full_qpos"]) - (name in recorded.steps)
             if not len(column) == rows > 0 or column.dtype.kind not in "biuf" or not np.isfinite(column).all():
                 raise UserError(f"{recorded.name} has gaps in {name}, or too few rows. Fetch or copy the data again.")
-        if "seed" not in recorded.start and env.model.nmocap:
+        if recorded.seed is None and env.model.nmocap:
             raise UserError(
                 f"{recorded.name} has no seed, which says where the props stood. Copy the data again, whole."
             )

@@ -3,30 +3,37 @@
 import os
 from pathlib import Path
 
-from filelock import FileLock
-
-from mjxbigym.cache import cache_folder
-from mjxbigym.errors import UserError
+from mjxbigym.cache import cache_folder, filling
+from mjxbigym.demos.datasets.reading import Dataset
+from mjxbigym.downloads import download
+from mjxbigym.files import replacing
 from mjxbigym.progress import progress_bar, say
 
 REPOSITORY, REVISION = "SWIRL-Lab/bigym-g1-native60", "4c3e4414aaf74540899de0b9e82239ef927c9710"
+_RECEIPT = ".complete"  # in a task's folder, with the digest of what was downloaded
 
 
 def fetch(task: str) -> Path:
     """The task's folder. Whole files outlast an interruption, and a whole folder needs the network no more."""
     root = cache_folder() / "human" / REVISION[:12]
-    root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / f".{task}.lock"):  # jobs that start together fetch it once
-        if not (complete := root / task / ".complete").exists():
-            try:
-                _download(task, root)
-            except Exception as error:  # the hub's, its HTTP library's, or the disk's
-                raise UserError(
-                    f"Could not download {task} from {REPOSITORY}: {' '.join(repr(error).split()):.150}. The same "
-                    "command continues the download. Without a network, copy that folder here and set demos.path."
-                ) from error
-            complete.touch()
+    if not (receipt := root / task / _RECEIPT).exists():
+        with filling(root, task):
+            if not receipt.exists():  # unless another job has just fetched it
+                download(
+                    lambda: _download(task, root),
+                    f"{task} from {REPOSITORY}",
+                    "The same command continues the download. "
+                    "Without a network, copy that folder here and set demos.path.",
+                )
+                with replacing(receipt) as partial:
+                    partial.write_text(Dataset(root, task).digest(None), encoding="utf-8")
     return root / task
+
+
+def is_published(dataset: Dataset) -> bool:
+    """Whether it is an unchanged copy of a folder that `fetch` filled."""
+    receipt = dataset.folder / _RECEIPT
+    return receipt.exists() and receipt.read_text("utf-8") == dataset.digest(None)
 
 
 def _download(task: str, root: Path) -> None:
@@ -39,5 +46,6 @@ def _download(task: str, root: Path) -> None:
     with progress_bar("Downloading", len(sizes), "file") as bar:
         for name, size in sizes.items():
             if not (root / name).is_file() or (root / name).stat().st_size != size:
-                api.hf_hub_download(REPOSITORY, name, local_dir=root, force_download=True, **where)  # type: ignore[call-overload]
+                (root / name).unlink(missing_ok=True)
+                api.hf_hub_download(REPOSITORY, name, local_dir=root, **where)  # type: ignore[call-overload]
             bar.update()

@@ -20,6 +20,7 @@ from mjxbigym.demos.datasets.statistics import describe
 from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
+from mjxbigym.files import partial_name
 from mjxbigym.progress import progress_bar
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, WARMUP_STEPS
 from mjxbigym.provenance import fingerprint
@@ -45,8 +46,7 @@ def export(
     """`source` says who or what played the episodes. The folder appears only once it is whole."""
     if folder.exists():
         raise UserError(f"{folder} exists already. Move it, or choose another out=.")
-    partial = folder.with_name(f".partial-{folder.name}")
-    shutil.rmtree(partial, ignore_errors=True)
+    partial = partial_name(folder)
     try:
         stats, features = _write_rows(env, episodes, prompt, size, partial)
         _write_prompt(prompt, partial / "meta" / "tasks.parquet")
@@ -201,4 +201,9 @@ def _start(env: Env, episode: Episode, snapshot: Arrays) -> dict[str, Any]:
     placeholder = {name: np.full_like(column[0], name == "discount") for name, column in _steps(env, episode).items()}
     own = {"seed": np.array([episode.seed]), "outcome": np.array([int(episode.outcome)])}
     arrays = {"pre_engage_steps": np.zeros(1, int)} | snapshot | own
-    return {"source_file": f"{episode.seed}.npz", "first_transition": records(placeholder), "arrays": records(arrays)}
+    return {
+        "source_file": f"{episode.seed}.npz",
+        "first_transition": records(placeholder),
+        "arrays": records(arrays),
+        reading.STATES_DIGEST: reading.states_digest(episode.qpos),
+    }

@@ -1,9 +1,8 @@
 """Reading one task's folder, an episode at a time. The stored pictures are never touched."""
 
 import contextlib
-import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,9 @@ import pyarrow.parquet as pq
 
 from mjxbigym.errors import UserError
 from mjxbigym.files import UNREADABLE_ARCHIVE
-from mjxbigym.protocol import CONTROL_HZ
+from mjxbigym.identity import array_digest, digest
+from mjxbigym.protocol import CONTROL_HZ, EVALUATION_SEEDS
+from mjxbigym.released import released_dataset_digest
 
 METADATA = "metadata.json"
 INFO = "meta/info.json"
@@ -23,6 +24,7 @@ STARTS = "meta/episode_init_states.json"
 STATE = "observation.state"
 OF_STATES, OF_STEPS = (STATE, "full_qpos", "full_qvel"), ("action", "reward", "discount")
 ALIGNMENT_VERSION = 2
+STATES_DIGEST = "full_qpos_digest"  # in the start of each episode of our exports, to say which episode it belongs to
 
 Arrays = dict[str, np.ndarray]
 
@@ -35,6 +37,14 @@ class Recorded:
     states: Arrays  # each [T + 1, width]
     steps: Arrays  # each [T, width]; row k leads from state k to state k + 1
     start: Arrays  # the seed and the snapshot, under upstream's names
+
+    @property
+    def seed(self) -> int | None:
+        return int(self.start["seed"].item()) if "seed" in self.start else None
+
+
+def states_digest(qpos: np.ndarray) -> str:
+    return array_digest(qpos.astype(np.float32))
 
 
 class Dataset:
@@ -50,25 +60,36 @@ class Dataset:
         with self._reading(METADATA):
             theirs, ranges = self.metadata["task"]["task_name"], self.metadata["action_stats"]
             self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
-            self.source = str(self.metadata.get("mjxbigym", {}).get("source", "human"))  # our exports have one
+            self.source = str(self.metadata.get("mjxbigym", {}).get("source", "local"))  # our exports say it
         if theirs != task:
             raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or demos.path.")
         self._is_lerobot = any((self.folder / part).is_dir() for part in ("meta", "data"))
         if self._is_lerobot:
             self._check_layout()
 
-    def digest(self) -> str:
-        """Of its description, and of the size and the end of each data file, where both formats keep their index."""
-        parts = [json.dumps(self.metadata, sort_keys=True).encode()]
-        for path in self._files():
-            with path.open("rb") as file:
-                file.seek(max((size := path.stat().st_size) - 2**16, 0))
-                parts += [str(size).encode(), file.read()]
-        return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+    def digest(self, count: int | None) -> str:
+        """A digest of all that a run takes from the first `count` episodes, however the files hold it."""
+        episodes = [
+            [
+                episode.seed,
+                {name: array_digest(np.float32(rows)) for name, rows in (episode.states | episode.steps).items()},
+            ]
+            for episode in self.episodes(count)
+        ]
+        return digest([array_digest(self.action_ranges), episodes])
+
+    def released_digest(self) -> str:
+        return released_dataset_digest(self.metadata, self._files())
 
     def episodes(self, count: int | None) -> Iterator[Recorded]:
         """The first `count`, or all."""
-        return self._from_parquet(count) if self._is_lerobot else self._from_npz(count)
+        for episode in self._from_parquet(count) if self._is_lerobot else self._from_npz(count):
+            if episode.seed is not None and episode.seed in EVALUATION_SEEDS:
+                raise UserError(
+                    f"{episode.name} was played on seed {episode.seed}. Seeds {EVALUATION_SEEDS[0]} to "
+                    f"{EVALUATION_SEEDS[-1]} are kept for scoring, so nothing may learn from them. Use data without it."
+                )
+            yield episode
 
     def _files(self) -> list[Path]:
         found = self.folder.glob("data/*/*.parquet" if self._is_lerobot else "*.npz")
@@ -109,10 +130,23 @@ class Dataset:
             parts = [self._columns(path, [*OF_STATES, *OF_STEPS], number) for path in places[number]]
             columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             with self._reading(STARTS):
-                records = starts.get(str(number), {}).get("arrays", {})
+                records = self._start_of(number, columns, starts, places.keys()).get("arrays", {})
                 start = {name: np.array(record["data"], record["dtype"]) for name, record in records.items()}
             # The last row has the final state, but only repeats the step before it.
             yield _split(f"Episode {number} of {self.folder}", columns, slice(None, -1), start)
+
+    def _start_of(self, number: int, columns: Arrays, starts: dict[str, Any], numbers: Collection[int]) -> Any:
+        """LeRobot's tools number the episodes afresh when they delete or merge some, and know nothing of this file."""
+        own = states_digest(columns.get("full_qpos", np.zeros(0)))
+        matching = [start for start in starts.values() if start.get(STATES_DIGEST) == own]
+        if len(matching) == 1:
+            return matching[0]
+        if starts and set(starts) != set(map(str, numbers)):
+            raise UserError(
+                f"{self.folder} has {len(numbers)} episodes, but its {STARTS} has the seeds of {len(starts)}, so it is "
+                "not known which belongs to which. Number those as the episodes now are, or use the original."
+            )
+        return starts.get(str(number), {})
 
     def _from_npz(self, count: int | None) -> Iterator[Recorded]:
         for path in self._first(self._files(), count):

@@ -1,20 +1,33 @@
 """Scripted demonstrators. They read the true state, but act only through the action vector."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from mjxbigym.demos.scripted import blocks, box, cutlery, dishwasher, doors, drawers, mugs, pans, plates, reach
+from mjxbigym.demos.scripted import (
+    blocks,
+    box,
+    cutlery,
+    dishwasher,
+    doors,
+    drawers,
+    handling,
+    mugs,
+    pans,
+    plates,
+    reach,
+)
 from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.env import Env
 from mjxbigym.errors import UserError
+from mjxbigym.identity import digest
+from mjxbigym.identity.code import code_of_modules
+from mjxbigym.identity.traces import pickle_digest
 from mjxbigym.rollout import Policy, normalize_on_host
 from mjxbigym.state import EnvState
 from mjxbigym.tasks.task import Task
-
-REVISION = 2  # part of the cache key and of every run's record; raise it when a script's behaviour changes
 
 SCRIPTS: dict[str, Callable[[Operator], Script]] = {
     "reach_target_single": partial(reach.reach, targets={"left": "red/sphere"}),
@@ -44,6 +57,22 @@ def script_of(task: Task) -> Callable[[Operator], Script]:
     if (script := task.demonstrator or SCRIPTS.get(task.name)) is None:
         raise UserError(f"{task.name} has no scripted demonstrator. Give its Task a demonstrator=.")
     return script
+
+
+def script_digest(task: Task) -> str:
+    """It changes with the code of the task's demonstrator, and with that of the skills and the operator."""
+    script = script_of(task)
+    function = script.func if isinstance(script, partial) else script
+    if task.demonstrator is None:
+        return digest([_code_digest(function.__module__), function.__name__, getattr(script, "keywords", {})])
+    own = task.code or [_code_digest(function.__module__), pickle_digest(script)]
+    return digest([_code_digest(handling.__name__), own])
+
+
+@cache
+def _code_digest(module: str) -> str:
+    """It is read once, since an edit does not reach a module that has been imported."""
+    return digest(code_of_modules([module, Operator.__module__], ours=[__name__]).digests())
 
 
 class ScriptedPolicy(Policy):

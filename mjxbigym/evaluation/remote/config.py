@@ -1,8 +1,8 @@
 """The settings of `policy=remote`. `conf/policy/remote.yaml` gives and explains the values."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ from mjxbigym.env import Env
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry
+from mjxbigym.evaluation.remote.models import ServedModel
 from mjxbigym.evaluation.remote.policy import RemotePolicy
+from mjxbigym.identity import digest
 from mjxbigym.progress import say
 from mjxbigym.protocol import IMAGE_SIZE
-from mjxbigym.provenance import digest
-from mjxbigym.reports.records import Checkpoint
+from mjxbigym.reports.records import Checkpoint, is_mock
 from mjxbigym.reports.scores import group
 from mjxbigym.serving.client import PROTOCOLS, check_url
 from mjxbigym.serving.mapping import MappingConfig
@@ -65,7 +66,8 @@ class RemoteConfig(PolicyConfig):
         pairs = group(sorted(zip(numbers, urls, strict=True)), lambda pair: pair[0])
         return {number: [url for _, url in served] for number, served in pairs.items()}
 
-    def entrant(self, config: EvaluateConfig, env: Env) -> Entrant:
+    def batches(self, config: EvaluateConfig, env: Env) -> Iterator[list[Entrant]]:
+        """One for each checkpoint, whose servers are reached first and are let go when the next is asked for."""
         mapping = self.mapping
         resolved = asdict(mapping) | {
             "prompt": mapping.prompt_for(env.task.name, env.task.description),
@@ -76,19 +78,26 @@ class RemoteConfig(PolicyConfig):
             f"{resolved['prompt']!r}; {mapping.executed or 'all'} rows of {mapping.action_units} actions, "
             f"with {mapping.arm_actions} arms"
         )
-        entry = make_entry(
-            config,
-            env,
-            self.label,
-            digest(resolved),
-            run=f"{self.label}/seed_{self.training_seed}",
-            checkpoints=list(self.servers()),
-            provenance={"mapping": resolved},
-        )
-        if mapping.image_size != IMAGE_SIZE:
-            entry.departures.append(f"image_size={mapping.image_size} (paper: {IMAGE_SIZE})")
-        log = Path(config.out).expanduser() / "policy_server.log"
-        return Entrant(entry, env, partial(RemotePolicy, env, self, log), alone=True, retries=self.retries)
+        log, checkpoints = Path(config.out).expanduser() / "policy_server.log", list(self.servers())
+        for checkpoint in checkpoints:
+            connect = partial(RemotePolicy, env, self, log, checkpoint)
+            with ServedModel(connect, checkpoint, self.command, vouched=config.on_change == "keep") as model:
+                entry = make_entry(
+                    config,
+                    env,
+                    self.label,
+                    identity="served",
+                    conditions={"mapping": digest(resolved, 6)} | ({"mock": True} if is_mock(model.metadata) else {}),
+                    run=f"{self.label}/seed_{self.training_seed}",
+                    checkpoints=[checkpoint],
+                    servers={str(checkpoint): model.metadata},
+                    replies={str(checkpoint): model.reply},
+                )
+                entry.provenance.update(mapping=resolved, command=self.command)
+                if mapping.image_size != IMAGE_SIZE:
+                    entry.departures.append(f"image_size={mapping.image_size} (paper: {IMAGE_SIZE})")
+                entrant = Entrant(entry, env, model.policy, alone=True, retries=self.retries)
+                yield [replace(entrant, filmed=checkpoint == checkpoints[-1], check_server=model.check_against)]
 
     @staticmethod
     def _check_command(command: str, urls: Sequence[str], numbers: Sequence[int]) -> None:

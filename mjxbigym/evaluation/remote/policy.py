@@ -50,8 +50,9 @@ class RemotePolicy(Policy):
         with contextlib.ExitStack() as stack:
             self._threads = stack.enter_context(ThreadPoolExecutor(env.num_envs))
             self._servers = stack.enter_context(Servers(config, checkpoint, log, env.num_envs))
-            self.metadata = self._servers.metadata
-            self._try_out()
+            self.metadata = self._servers.metadata  # what the servers say of themselves
+            self._check_task()
+            self.first_reply, *_ = [self.trial_reply(number) for number in range(len(self._servers.urls))]
             self._closing = stack.pop_all()
 
     def close(self) -> None:
@@ -79,6 +80,17 @@ class RemotePolicy(Policy):
         episode = self._episodes[slot]
         episode.account.clipped_share = float(np.mean(episode.clipped)) if episode.clipped else None
         return episode.account
+
+    def trial_reply(self, number: int = 0) -> list[float]:
+        """Some of the actions with which a server answers a blank observation."""
+        size = self._mapping.image_size
+        blank = Observation(jnp.zeros((len(CAMERAS), size, size, 3), np.uint8), jnp.zeros(self._env.state_size))
+        try:
+            _, rows = self._ask(number, _Episode(0), 0, blank, self._config.call_timeout)
+        except ServerError as error:
+            url = self._servers.urls[number]
+            raise UserError(f"A trial request to {url} failed. {error} Check policy.mapping.") from error
+        return np.round(np.array([rows[0], rows.mean(0)], float), 6).ravel().tolist()
 
     def _refill(self, number: int, episode: _Episode, step: int, seen: Observation) -> None:
         """A fault leaves the episode with no rows, which gives it up."""
@@ -115,17 +127,10 @@ class RemotePolicy(Policy):
             raise ServerError("episode_error", f"A reply cannot be used: {error}.") from error
         return reply, normalize_on_host(self._env, rows) if self._mapping.action_units == "physical" else rows
 
-    def _try_out(self) -> None:
-        """Before any episode: that each server is for this task, and answers a blank observation as it should."""
-        env, size, trained = self._env, self._mapping.image_size, self._servers.metadata.get("mjxbigym")
-        for key, ours in {"task": env.task.name, "wbc": env.wbc.name}.items():
+    def _check_task(self) -> None:
+        trained = self.metadata.get("mjxbigym")
+        for key, ours in {"task": self._env.task.name, "wbc": self._env.wbc.name}.items():
             if isinstance(trained, dict) and (theirs := trained.get(key, ours)) != ours:
                 raise UserError(
                     f"{self._servers.urls[0]} serves a checkpoint for {key}={theirs!s:.50}. Evaluate with that."
                 )
-        blank = Observation(jnp.zeros((len(CAMERAS), size, size, 3), np.uint8), jnp.zeros(env.state_size))
-        for number, url in enumerate(self._servers.urls):
-            try:
-                self._ask(number, _Episode(0), 0, blank, self._config.call_timeout)
-            except ServerError as error:
-                raise UserError(f"A trial request to {url} failed. {error} Check policy.mapping.") from error

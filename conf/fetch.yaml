@@ -1,0 +1,6 @@
+defaults:
+  - quiet_hydra
+  - _self_
+
+demos: scripted  # which need no download; human fetches the published ones
+task: null  # with demos=human, only this task's

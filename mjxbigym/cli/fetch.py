@@ -1,0 +1,58 @@
+"""Download beforehand all that runs will need, for machines that have no network."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from omegaconf import DictConfig
+
+from mjxbigym.cache import cache_folder
+from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.settings import to_dataclass
+from mjxbigym.errors import UserError, check_choice
+from mjxbigym.progress import say
+
+
+@dataclass
+class FetchConfig:
+    demos: str
+    task: str | None
+
+    def __post_init__(self) -> None:
+        check_choice("demos", self.demos, ["scripted", "human"])
+        if self.task is not None and self.demos != "human":
+            raise UserError("task= chooses whose human demonstrations are fetched. Add demos=human.")
+
+
+def main() -> None:
+    run_command("fetch", _fetch, compiles=False)
+
+
+def _fetch(settings: DictConfig) -> None:
+    from mjxbigym.agents.resnet import locate_weights
+    from mjxbigym.demos.datasets import download
+    from mjxbigym.tasks import TASKS
+    from mjxbigym.wbc.groot import check_groot
+
+    config = to_dataclass(settings, FetchConfig)
+    fetches: dict[str, Callable[[], object]] = {
+        "NVIDIA's controller": check_groot,
+        "The ResNet's ImageNet weights": partial(locate_weights, "imagenet"),
+    }
+    if config.demos == "human":
+        for task in [config.task] if config.task else TASKS:
+            check_choice("task", task, TASKS)
+            fetches[f"The human demonstrations of {task}"] = partial(download.fetch, task)
+    failed = 0
+    for name, fetch in fetches.items():
+        try:
+            print(f"{name}: {fetch()}", flush=True)
+        except UserError as error:
+            print(f"{name}: FAILED. {error}", flush=True)
+            failed += 1
+    if config.demos != "human":
+        say("For the human demonstrations too, which take 29 GB in all, add demos=human and perhaps a task=.")
+    if failed:
+        sys.exit(f"Error: {failed} of {len(fetches)} downloads failed. The same command fetches the rest.")
+    say(f"Machines that do not share {cache_folder()} need a copy of it, named by MJXBIGYM_CACHE.")

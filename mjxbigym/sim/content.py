@@ -1,0 +1,47 @@
+"""A compiled scene by its content."""
+
+import re
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mjxbigym.identity import array_digest, digest
+
+# Every other array of the model counts. These hold names and paths, or follow from the rest by a search in which
+# rounding breaks ties.
+_LEFT_OUT = re.compile(
+    r"^(name|bvh_|oct_|mesh_(graph|poly|hull|extrema))|_(pathadr|bvhadr|bvhnum|octadr|octnum|sameframe)$"
+)
+
+
+def scene_digest(model: mujoco.MjModel) -> str:
+    """A digest of the whole model and its solver's options. It is the same on every processor."""
+    fields = {name: getattr(model, name) for name in dir(model) if not _LEFT_OUT.search(name)}
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray) and value.any()}
+    # Where two moments are equal, the principal axes are arbitrary and the tensor is not.
+    axes = Rotation.from_quat(arrays.pop("body_iquat"), scalar_first=True).as_matrix()
+    arrays["body_inertia"] = axes * model.body_inertia[:, None] @ axes.transpose(0, 2, 1)
+    options = {name: np.asarray(getattr(model.opt, name)).tolist() for name in dir(model.opt) if name[0] != "_"}
+    return digest([{name: array_digest(array) for name, array in arrays.items()}, options], 16)
+
+
+class FixedScene:
+    """Notices an edit to a model that has already been compiled into other code."""
+
+    def __init__(self, model: mujoco.MjModel):
+        self._model = model
+        self._bytes = self._saved()
+        self._digest = scene_digest(model)
+
+    def is_intact(self) -> bool:
+        """Settings that only MuJoCo's viewer reads, such as `model.vis`, may change."""
+        if (saved := self._saved()) != self._bytes:
+            if scene_digest(self._model) != self._digest:
+                return False
+            self._bytes = saved
+        return True
+
+    def _saved(self) -> bytes:
+        mujoco.mj_saveModel(self._model, None, buffer := np.zeros(mujoco.mj_sizeModel(self._model), np.uint8))
+        return buffer.tobytes()

@@ -1,0 +1,117 @@
+"""Whether a command has been run before, and what has changed since."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from mjxbigym.agents.agent import stored_agent_config
+from mjxbigym.env import Env
+from mjxbigym.errors import UserError
+from mjxbigym.identity import differing_keys, digest
+from mjxbigym.progress import say
+from mjxbigym.released import upgraded_fingerprint
+from mjxbigym.runs import RunRecord, read_runs
+from mjxbigym.training.config import TrainConfig
+from mjxbigym.training.records import automatic_settings, binding_settings, recorded_settings, rollout_methods
+from mjxbigym.training.resumption import Resumption
+
+
+def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
+    """What `auto` stood for when this same command was first run, perhaps on another machine."""
+    automatic, wanted = automatic_settings(config), recorded_settings(replace(config, task=task))
+    for found in _begun_runs(config, task).values():
+        choices = {key: found.config[key] for key in automatic}
+        if found.automatic == automatic and _has_settings(found, wanted | choices):
+            return choices
+    return {}
+
+
+def place_run(config: TrainConfig, env: Env, wanted: RunRecord) -> tuple[Path, RunRecord]:
+    """The folder and the record to go on with. An earlier run is never overwritten, or taken for a changed one."""
+    usual = Path(config.out).expanduser() / wanted.name
+    begun = _begun_runs(config, env.task.name)
+    earlier = {folder: found for folder, found in begun.items() if _is_same_command(found, wanted)}
+    changes = {folder: list(_changes(found, wanted, config, env)) for folder, found in earlier.items()}
+    if earlier:
+        folder = min(earlier, key=lambda folder: len(changes[folder]))
+        if not changes[folder] or config.on_change == "keep":
+            return folder, _continued(earlier[folder], wanted, changes[folder])
+        if config.on_change == "stop":
+            keeping = "keep it as it is" if earlier[folder].status == "finished" else "continue it, in its own column"
+            raise UserError(
+                f"Since the run in {folder} began, {'; '.join(changes[folder])}. To train again beside it, add "
+                f"on_change=retrain. To {keeping}, add on_change=keep."
+            )
+    content = digest([wanted.code, wanted.fingerprint, wanted.demos, wanted.rollouts], 6)
+    folder = usual.with_name(f"{usual.name}-{content}") if _is_begun(usual) else usual
+    if any((folder / "checkpoints").glob("*")):
+        raise UserError(
+            f"{folder} holds an unfinished run's checkpoints, but nothing to resume from. "
+            "Delete that folder to start again, or choose another out= to keep it."
+        )
+    return folder, wanted
+
+
+def mention_other_code(config: TrainConfig, wanted: RunRecord) -> None:
+    runs = _begun_runs(config, wanted.config["task"]).values()
+    if others := [run for run in runs if run.recipe == wanted.recipe and run.code != wanted.code]:
+        seeds = ", ".join(str(run.config["seed"]) for run in others)
+        say(f"This run will not be averaged with those of other code that share its settings (seed {seeds}).")
+
+
+def _begun_runs(config: TrainConfig, task: str) -> dict[Path, RunRecord]:
+    runs = read_runs(Path(config.out, config.agent.name, task).expanduser())
+    return {folder: record for folder, record in runs.items() if _is_begun(folder)}
+
+
+def _is_begun(folder: Path) -> bool:
+    return Resumption(folder).exists() or (RunRecord.is_in(folder) and RunRecord.read(folder).status == "finished")
+
+
+def _is_same_command(found: RunRecord, wanted: RunRecord) -> bool:
+    same_rollouts = rollout_methods(found.rollouts) == rollout_methods(wanted.rollouts)
+    return found.name == wanted.name or (same_rollouts and _has_settings(found, wanted.config))
+
+
+def _has_settings(found: RunRecord, settings: Mapping[str, Any]) -> bool:
+    """A setting that the agent has gained since then counts as having had its default."""
+    agent = found.config["agent"]
+    if agent["schema"] == settings["agent"]["schema"] and agent.keys() != settings["agent"].keys():
+        try:
+            agent = asdict(stored_agent_config(agent))
+        except UserError:  # it has no default, so only the code can tell the two apart
+            agent = {key: agent.get(key, value) for key, value in settings["agent"].items()}
+    stored, wanted = (
+        json.dumps(binding_settings(s), sort_keys=True) for s in (found.config | {"agent": agent}, settings)
+    )
+    return stored == wanted
+
+
+def _changes(found: RunRecord, wanted: RunRecord, config: TrainConfig, env: Env) -> Iterator[str]:
+    if found.code is not None and (modules := list(differing_keys(found.code, wanted.code or {}))):
+        yield f"the agent's code has changed ({', '.join(modules[:4])}{', ...' * (len(modules) > 4)})"
+    then = upgraded_fingerprint(found.fingerprint, env)
+    for key in differing_keys(then, wanted.fingerprint):
+        if key in ("scene", "rules", "layouts"):
+            yield f"the task has other {key}" if key != "scene" else "the task has another scene"
+        elif key != "mujoco" or found.status != "finished":
+            yield f"{key} was {then.get(key)} and is now {wanted.fingerprint.get(key)}"
+    same_demos = (
+        config.demos.fits_released(env.task, found.demos) if found.code is None else found.demos == wanted.demos
+    )
+    if not same_demos:
+        yield "the demonstrator's code has changed" if config.demos.source == "scripted" else "the data has changed"
+    if sorted(run["digest"] for run in found.rollouts) != sorted(run["digest"] for run in wanted.rollouts):
+        yield "the rollouts have changed"
+
+
+def _continued(found: RunRecord, wanted: RunRecord, changes: list[str]) -> RunRecord:
+    if found.status == "finished":
+        return found
+    record = replace(found, status="running", config=wanted.config, fingerprint=wanted.fingerprint)
+    if not changes:
+        return record
+    content = {name: getattr(wanted, name) for name in ("code", "demos", "rollouts", "departures")}
+    return replace(record, changes=found.changes + changes, **content)
