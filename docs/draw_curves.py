@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs import find_runs
 
 # Each agent's name, and its imitation loss.
 AGENTS = {
@@ -23,8 +23,7 @@ AGENTS = {
 root, panels, scored = Path(sys.argv[1]), defaultdict(list), defaultdict(dict)
 for row in csv.DictReader((root / "scores" / "checkpoints.csv").read_text().splitlines()):
     scored[row["run"]][int(row["checkpoint"])] = 100 * float(row["success_rate"])
-for folder in find_runs(root / "runs"):
-    record = RunRecord.read(folder)
+for folder, record in find_runs(root / "runs").items():
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     panels[record.config["task"], record.config["agent"]["name"]].append((record, scored[record.name], lines))
 

@@ -38,10 +38,12 @@ def keep_compiled_code() -> None:
     """Turn on JAX's compile cache, unless the user has set one up. Call it before anything is compiled."""
     import jax
 
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
     folder = cache_folder() / "compiled"
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    if jax.config.values["jax_compilation_cache_dir"] is None and os.access(folder, os.W_OK):
+    if os.access(folder, os.W_OK):  # JAX would warn at every compilation
         _drop_unfinished(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

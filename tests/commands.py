@@ -4,12 +4,14 @@ import csv
 import dataclasses
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import mjxbigym
 from mjxbigym.checkpoints import Checkpoints
@@ -59,3 +61,10 @@ def weights_of(run_folder):
         return {
             step: [np.array(leaf).tobytes() for leaf in jax.tree.leaves(saved.load(step))] for step in saved.steps()
         }
+
+
+def as_ordinary_user():
+    """The words before a command that make it heed permissions."""
+    if os.geteuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("root ignores permissions, and setpriv is not there to stop that")
+    return ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []

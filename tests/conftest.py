@@ -9,6 +9,7 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # simulated; all but the tests of sever
 import hydra
 import pytest
 from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
+from desk import Desk
 from filelock import FileLock
 from omegaconf import OmegaConf
 
@@ -99,6 +100,14 @@ def run(monkeypatch, tmp_path):
         return printed.getvalue()
 
     return command
+
+
+@pytest.fixture
+def desk(run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python misses an edit within a second of the last
+    yield (desk := Desk(run, tmp_path))
+    desk.forget_modules()
 
 
 @pytest.fixture

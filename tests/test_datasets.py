@@ -23,6 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mjxbigym
 from mjxbigym.demonstrations import DemosCommand, handle_task
 from mjxbigym.demos.datasets import download, export
+from mjxbigym.demos.datasets.reading import STATES_DIGEST
 from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.verification import replay_demos
@@ -80,7 +81,7 @@ def change_tables(folder, change):
 
 
 def change_json(path, change):
-    change(document := json.loads(path.read_text()))
+    change(document := json.loads(path.read_bytes()))
     path.write_text(json.dumps(document))
 
 
@@ -265,6 +266,9 @@ FAULTS = {
         folder, lambda t: replaced(t, "action", [[np.nan] * 20] * len(t))
     ),
     "has no seed": lambda folder: (folder / STARTS).unlink(),
+    "was played on seed 620000. Seeds 620000 to 629999 are kept for scoring": lambda folder: change_json(
+        folder / STARTS, lambda starts: starts["episodes"]["1"]["arrays"]["seed"].update(data=[620000])
+    ),
     "Point demos.path at": lambda folder: (folder / "metadata.json").unlink(),
 }
 
@@ -275,6 +279,33 @@ def test_a_fault_gets_one_message_with_its_cause_and_fix(dataset, message):
     with pytest.raises(UserError) as refusal:
         read(dataset)
     assert (message in str(refusal.value), "\n" in str(refusal.value)) == (True, False)
+
+
+def test_episodes_that_were_numbered_afresh_keep_their_seeds_or_are_refused(dataset):
+    """As after LeRobot's tool has deleted the first, and our side files have been copied back."""
+    (dataset / "data/chunk-000/file-000.parquet").unlink()
+    change_tables(dataset, lambda table: replaced(table, "episode_index", [0] * len(table)))
+    (second,) = made(REACH)[1][1:]
+    change_json(dataset / "meta/info.json", lambda info: info.update(total_frames=len(second) + 1))
+    assert_same(read(dataset)[0], [second])
+    change_json(dataset / STARTS, lambda starts: [start.pop(STATES_DIGEST) for start in starts["episodes"].values()])
+    with pytest.raises(UserError, match="not known which belongs to which"):
+        read(dataset)
+
+
+def test_a_dataset_is_known_by_the_numbers_that_a_run_takes_from_it(dataset):
+    def content(count=None):
+        return DemosConfig("human", count, str(dataset)).describe(mjxbigym.TASKS[REACH])["content"]
+
+    whole, first = content(), content(1)
+    for vary in (as_one_file, from_windows_and_a_mac):
+        vary(dataset)
+        assert content() == whole
+    change_json(dataset / STARTS, lambda starts: starts["episodes"]["1"]["arrays"]["seed"].update(data=[9]))
+    assert (content(1), (reseeded := content()) != whole) == (first, True)
+    (dataset / "data/chunk-000/._file-000.parquet").unlink()
+    change_tables(dataset, lambda t: replaced(t, "action", (0.999 * np.array(t["action"].to_pylist())).tolist()))
+    assert content() != reseeded
 
 
 def test_a_run_on_an_export_says_that_it_is_scripted_and_rollouts_export_too(run, dataset, trained, tmp_path):
@@ -357,6 +388,10 @@ def test_the_download_outlasts_interruptions_and_then_needs_no_network(dataset, 
         assert_same(human.load(env)[0], demos)
         assert not [name for name in asked if name.startswith(f"{REACH}/data")]
     assert_same(human.load(env)[0], demos)
+    copied = DemosConfig("human", 2, str(shutil.copytree(download.fetch(REACH), tmp_path / "copied")))
+    assert copied.describe(env.task) == human.describe(env.task)
+    with_wider_ranges(tmp_path / "copied")
+    assert copied.describe(env.task)["revision"] == "local"
     with pytest.raises(UserError, match="Without a network, copy that folder here"):
         download.fetch("move_plate")
 

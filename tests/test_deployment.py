@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from commands import EASY, OWN_AGENTS, ROOT, only_run, variables, weights_of
 
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs import find_runs
 
 
 def call(*command, **options):
@@ -115,7 +115,7 @@ def warn_once_training(folder, slurm, *options):
 
 
 def histories(folder):
-    return sorted((r.status, r.interactions, len(r.resumed)) for r in map(RunRecord.read, find_runs(folder / "runs")))
+    return sorted((r.status, r.interactions, len(r.resumed)) for r in find_runs(folder / "runs").values())
 
 
 @pytest.mark.slurm

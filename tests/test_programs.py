@@ -1,6 +1,8 @@
 """Hand-written programs, the environment in which they are developed, Gymnasium, and plain callables."""
 
+import importlib
 import itertools
+import pickle
 import runpy
 import textwrap
 import time
@@ -86,6 +88,56 @@ def test_a_forbidden_import_anywhere_scores_nothing_and_an_edit_is_scored_afresh
     assert {row["termination"] for row in rows_of(tmp_path / "scores" / "results.jsonl")} == {"success", "timeout"}
     (tmp_path / "policy.py").write_text("class policy: pass")
     assert "must define a class Policy" in run(*PROGRAM)
+
+
+def test_a_program_is_scored_afresh_when_its_data_changes_but_not_for_a_comment_or_a_log(desk, tmp_path_factory):
+    def played():
+        desk.run(*PROGRAM, "task=stand.py", "episodes=1")
+        return desk.scores(), len(list(desk.folder.glob("scores/superseded.jsonl")))
+
+    outside = tmp_path_factory.mktemp("outside") / "offset.pkl"
+    outside.write_bytes(pickle.dumps(0.0))
+    (inside := desk.folder / "data" / "deep" / "height.pkl").parent.mkdir(parents=True)
+    inside.write_bytes(pickle.dumps(0.74))
+    (desk.folder / "data" / "loading.py").write_text("import pickle\nload = lambda path: pickle.load(open(path, 'rb'))")
+    reset = f"from data.loading import load\nself.height = load('data/deep/' + 'height.pkl') + load({str(outside)!r})"
+    write(desk.folder, "action = tools.hold_action()\naction[2] = self.height\nreturn action", reset)
+    assert played() == ([100], 0)
+    desk.edit("policy.py", "class Policy:", "class Policy:  # mine")
+    (desk.folder / "slurm-1.out").write_text("A log.")
+    assert played() == ([100], 0)
+    inside.write_bytes(pickle.dumps(0.4))
+    assert played() == ([0], 1)
+    outside.write_bytes(pickle.dumps(0.34))
+    assert played() == ([100], 1)
+
+
+def test_a_missing_package_leaves_a_program_unscored_and_installing_one_scores_it_afresh(
+    desk, tmp_path_factory, monkeypatch
+):
+    site = tmp_path_factory.mktemp("site-packages")
+    (site / "other-1.0.dist-info").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.syspath_prepend(site)
+    command, act = [*PROGRAM, "task=stand.py", "episodes=3"], "return [0, 0, self.height, *tools.hold_action()[3:]]"
+    write(desk.folder, act, "import seeing")
+    assert "No module named 'seeing'" in desk.run(*command)
+    assert [path.name for path in desk.folder.glob("scores/*.jsonl")] == ["unscored.jsonl"]
+
+    write(desk.folder, act, "try:\n  import seeing\n  self.height = 0.74\nexcept ImportError:\n  self.height = 0.4")
+    desk.run(*command)
+    assert desk.scores() == [0]
+    (site / "seeing.py").touch()
+    importlib.invalidate_caches()
+    desk.run(*command)
+    assert desk.scores() == [100]
+
+
+def test_a_program_that_is_edited_while_it_is_scored_or_lies_among_too_much_is_refused(run, tmp_path, monkeypatch):
+    write(tmp_path, reset="open(__file__, 'a').write('edited = True\\n'); 1 / 0")
+    assert "edited while it was being scored" in run(*PROGRAM, "episodes=2")
+    monkeypatch.setattr("mjxbigym.programs.content._MOST_FILES", 0)
+    assert "a folder of their own" in run(*PROGRAM)
 
 
 def test_a_program_that_does_not_repeat_itself_is_flagged(run, tmp_path):

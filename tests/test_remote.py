@@ -136,6 +136,57 @@ def test_five_servers_give_a_last_five_score_and_mocks_or_copies_do_not(run, tmp
         assert "Give another model another policy.checkpoint=" in run(*REMOTE, f"policy.url={url}", "policy.label=five")
 
 
+def crouching(observation):
+    return standing(observation) * np.float32([1, 1, 0.55, *[1] * 17])
+
+
+def sampling(observation):
+    return standing(observation) + np.random.default_rng().normal(0, 0.01, (50, 20)).astype(np.float32)
+
+
+@pytest.fixture
+def served(desk):
+    """Scores a model on the desk's task, through a server that is started for the one command."""
+
+    def scored(model, *settings, **metadata):
+        with openpi_server(model, metadata) as url:
+            command = ["evaluate", "policy=remote", "task=stand.py", "wbc=builtin", "video=false", "episodes=2"]
+            return desk.run(*command, "num_envs=2", f"policy.url={url}", *settings)
+
+    return scored
+
+
+@pytest.mark.parametrize("metadata", [{}, {"ckpt_path": "/models/latest"}])
+def test_a_second_server_never_inherits_the_first_ones_score(desk, served, metadata):
+    assert served(standing, **metadata) == served(standing, **metadata)
+    assert "so it has another model" in served(crouching, **metadata)
+    served(crouching, "policy.label=second", **metadata)
+    assert (desk.scores(), len(results(desk.folder))) == ([0, 100], 4)
+
+
+def test_a_model_that_samples_is_known_by_its_name_or_on_the_users_word(served):
+    named = served(sampling, "policy.label=named", ckpt_path="/a")
+    assert served(sampling, "policy.label=named", ckpt_path="/a") == named
+    table = served(sampling)
+    assert "cannot be told from another" in served(sampling)
+    assert served(sampling, "on_change=keep") == table
+
+
+def test_a_mock_a_mistyped_mapping_or_a_dead_server_takes_nothing_from_a_real_score(desk, served):
+    assert "is a mock" in served(crouching, mock=True)
+    assert "100.0" in served(standing, ckpt_path="/a")
+    before = desk.run("report")
+    assert "mock" not in before
+    served(crouching, "policy.checkpoint=2", mock=True)
+    assert "trial request" in served(standing, "policy.checkpoint=2", "policy.mapping.actions_key=action")
+    calls = iter(range(10**6))
+    failing = lambda seen: standing(seen) * np.float32(np.nan if next(calls) > 2 else 1)  # noqa: E731
+    assert "could not be scored" in served(failing, "policy.checkpoint=2", "policy.retries=0", ckpt_path="/b")
+    assert desk.run("report") == before
+    served(crouching, "policy.mapping.executed=10", ckpt_path="/a")
+    assert desk.scores() == [0, 100]
+
+
 @pytest.mark.parametrize(
     ("fault", "settings", "kind"),
     [

@@ -4,14 +4,13 @@ import dataclasses
 import os
 import random
 import resource
-import shutil
 import signal
 import subprocess
 import sys
 import time
 
 import pytest
-from commands import EASY, OWN_AGENTS, SMALL, mjxbigym_in, only_run, rows_of, variables, weights_of
+from commands import EASY, OWN_AGENTS, SMALL, as_ordinary_user, mjxbigym_in, only_run, rows_of, variables, weights_of
 
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
@@ -160,9 +159,7 @@ def test_a_full_disk_fails_the_run_which_continues_once_there_is_room(run, stopp
 
 
 def test_a_read_only_run_cannot_continue_but_can_be_scored(stopped, tmp_path):
-    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    if as_user and not shutil.which("setpriv"):
-        pytest.skip("root ignores permissions, and setpriv is not there to stop that")
+    as_user = as_ordinary_user()
     subprocess.run(["chmod", "-R", "a-w", tmp_path / "runs"], check=True)
     training, scoring = (
         subprocess.run(

@@ -9,7 +9,7 @@ import socket
 
 import jax
 import pytest
-from commands import EASY, OWN_AGENTS, ROOT, only_run, shell, weights_of
+from commands import EASY, OWN_AGENTS, ROOT, TESTS, mjxbigym_in, only_run, shell, weights_of
 from jax import clear_caches
 from test_resume import at_call
 
@@ -110,6 +110,18 @@ def test_jobs_in_other_processes_make_the_demonstrations_once(tmp_path, launcher
     assert states(tmp_path) == {(1, "finished", 5), (1, "failed", 0)}
     logs = finished.stderr + "".join(path.read_text() for path in tmp_path.glob("runs/.sweeps/**/*.err"))
     assert len(re.findall(r"Demonstrating easy: +0%[^\r\n]* 0/2 ", logs)) == 1
+
+
+def test_a_job_that_is_killed_under_its_launcher_is_named(tmp_path):
+    """As Slurm does to one that is cancelled, or takes too much memory."""
+    (tmp_path / "kill.py").write_text(
+        (TESTS / "easy_task.py").read_text()
+        + "\nimport os\nif 'SUBMITIT_LOCAL_JOB_ID' in os.environ: os.kill(os.getpid(), 9)"
+    )
+    finished = mjxbigym_in(tmp_path, "train", "-m", *BRIEF, "task=kill.py", "hydra/launcher=submitit_local")
+    assert (finished.returncode, "Traceback" in finished.stderr) == (1, False), finished.stderr
+    assert "1 of 1 jobs failed" in finished.stderr
+    assert "cancelled or killed" in finished.stderr
 
 
 @pytest.fixture

@@ -55,10 +55,10 @@ def agent_shapes(config: AgentConfig, env: Env) -> tuple[Any, Scaling]:
 
 
 def _enlarged(config: AgentConfig) -> list[str]:
-    """The whole-number settings that are above the paper's or, for another agent, in the thousands."""
+    """The whole-number settings that are far above the paper's or, for another agent, in the thousands."""
     papers = agent_settings(config.schema)
 
     def size(value: object) -> int:
         return max(map(size, value), default=0) if isinstance(value, list) else value if isinstance(value, int) else 0
 
-    return [f"agent.{key}" for key, value in asdict(config).items() if size(value) > size(papers.get(key, 1000))]
+    return [f"agent.{key}" for key, value in asdict(config).items() if size(value) > 2 * size(papers.get(key, 1000))]
