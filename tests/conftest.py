@@ -103,6 +103,20 @@ def run(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def said(monkeypatch):
+    """Returns what commands have told the user since it was last asked. Hydra's logging would close `capsys`."""
+    written = []
+    monkeypatch.setattr("mjxbigym.progress._Voice.write", lambda _, text: written.append(text))
+
+    def since():
+        text = "".join(written)
+        written.clear()
+        return text
+
+    return since
+
+
+@pytest.fixture
 def desk(run, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python misses an edit within a second of the last

@@ -28,7 +28,7 @@ TASK = Task(
 )
 ''',
     "pace.py": "STEP = 1.0\n",
-    "riser.py": '''"""It crouches until its count is over five. Of seven checkpoints, the last two then succeed: a score of 40."""
+    "riser.py": '''"""It crouches until its count is over five. After seven updates it then scores 40."""
 
 from dataclasses import dataclass
 

@@ -30,11 +30,11 @@ def interrupted(command, owner, method, call):
         return command()
 
 
-def test_an_agent_that_learns_by_other_code_is_neither_finished_nor_averaged(desk, capsys):
+def test_an_agent_that_learns_by_other_code_is_neither_finished_nor_averaged(desk, said):
     assert desk.train() == ""
     desk.edit("riser.py", "    def update(self, state, batch, key):", "    def update(self, state, batch, key,):  # ?")
     assert desk.train() == ""
-    assert "already finished" in capsys.readouterr().err
+    assert "already finished" in said()
 
     desk.edit("pace.py", "1.0", "2.0")
     refusal = desk.train()
@@ -96,25 +96,25 @@ def test_an_agent_that_gains_a_setting_is_not_retrained_unasked_and_its_runs_sti
     assert dataclasses.asdict(stored_agent_config(older)) == stored
 
 
-def test_an_edit_to_what_a_task_imports_is_scored_afresh_and_a_comment_is_not(desk, capsys):
+def test_an_edit_to_what_a_task_imports_is_scored_afresh_and_a_comment_is_not(desk, said):
     desk.train()
     desk.evaluate()
     desk.edit("stand.py", "TASK = ", "# A comment.\nTASK = ")
     desk.edit("heights.py", "0.68", "0.680  # m")
     assert desk.train() == ""
     desk.evaluate()
-    assert "5 of the 5 episodes of stand are already scored" in capsys.readouterr().err
+    assert "5 of the 5 episodes of stand are already scored" in said()
     desk.edit("heights.py", "0.680", "0.1")
     assert "the task has other rules" in desk.train()
     assert "scored with rules=" in " ".join(desk.evaluate().split())
     assert desk.scores() == [40, 100]
 
 
-def test_a_run_on_an_own_task_does_not_hold_up_the_others(desk, trained, short_episodes, capsys):
+def test_a_run_on_an_own_task_does_not_hold_up_the_others(desk, trained, short_episodes, said):
     desk.train()
     (desk.folder / "runs" / "linked").symlink_to(trained)
     assert "reach_target_single" in desk.run("evaluate", "episodes=1", "video=false")
-    assert "stand is a task of your own, so give its file" in capsys.readouterr().err
+    assert "stand is a task of your own, so give its file" in said()
 
 
 @pytest.mark.parametrize("missing", ["67", "5"])
@@ -140,7 +140,7 @@ def test_checkpoints_that_were_swapped_for_others_are_scored_afresh(desk):
     assert desk.cells() == [("", 1, 60)]
 
 
-def test_results_stay_until_their_replacement_is_complete(desk, capsys):
+def test_results_stay_until_their_replacement_is_complete(desk, said):
     desk.train()
     desk.evaluate()
     assert interrupted(lambda: desk.evaluate("episodes=2"), Scribe, "record", 2) == INTERRUPTED
@@ -156,7 +156,7 @@ def test_results_stay_until_their_replacement_is_complete(desk, capsys):
     assert desk.cells() == [("", 1, 40)]
 
     desk.evaluate()
-    assert "4 of the 5 episodes of stand are already scored" in capsys.readouterr().err
+    assert "4 of the 5 episodes of stand are already scored" in said()
     assert (desk.folder / "scores" / "superseded.jsonl").read_bytes() == results
     assert (desk.cells(), list(desk.folder.glob("scores/.*"))) == ([("", 1, 40)], [])
 
@@ -222,8 +222,8 @@ def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refu
     def train():
         settings = f"seed={rng.choice([1, 2])}", f"on_change={rng.choice(['stop', 'retrain', 'retrain'])}"
         stop = rng.choice([3, 99, 99])
-        said = interrupted(lambda: desk.train(*settings), Budget, "charge", stop)
-        assert said in ("", INTERRUPTED) or "on_change=retrain" in said
+        ending = interrupted(lambda: desk.train(*settings), Budget, "charge", stop)
+        assert ending in ("", INTERRUPTED) or "on_change=retrain" in ending
         for record in find_runs(desk.folder / "runs").values():
             steps.setdefault(record.id, values["step"])
 

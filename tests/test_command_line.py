@@ -70,9 +70,9 @@ def test_a_sweep_into_the_home_folder_leaves_nothing_here(configs, tmp_path, mon
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
 
 
-def test_the_command_for_scoring_can_be_pasted(desk, capsys):
+def test_the_command_for_scoring_can_be_pasted(desk, said):
     desk.train("out=Bob's résultats, 1.10")
-    printed = capsys.readouterr().err.partition("To score it: ")[2]
+    printed = said().partition("To score it: ")[2]
     assert " 40.0" in desk.run(*shlex.split(printed)[1:], "episodes=1", "video=false")
 
 

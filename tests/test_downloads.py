@@ -78,9 +78,9 @@ def test_a_lasting_fault_is_an_error_and_never_the_imitation(site, fault):
         load_controller("auto")
 
 
-def test_only_a_machine_with_no_network_gets_the_imitation_and_it_is_told(no_network, capsys):
+def test_only_a_machine_with_no_network_gets_the_imitation_and_it_is_told(no_network, said):
     assert mjxbigym.make("reach_target_single").wbc.name == "builtin"
-    assert "takes the built-in imitation" in capsys.readouterr().err
+    assert "takes the built-in imitation" in said()
     with pytest.raises(UserError, match="Could not download NVIDIA's controller"):
         load_controller("groot")
 

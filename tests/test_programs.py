@@ -46,7 +46,7 @@ def test_a_program_gets_an_engine_that_repeats_exactly_and_is_released_after_its
         monkeypatch.setattr(NativeEngine, name, lambda _, name=name: calls.append(name))
     write(tmp_path)
     run(*PROGRAM, "episodes=1")
-    assert [name for name, _ in itertools.groupby(calls)] == ["repeat_exactly", "step", "release", "step"]
+    assert [name for name, _ in itertools.groupby(calls)] == ["repeat_exactly", "step", "release"]
 
 
 def test_each_kind_of_fault_fails_its_own_episode_with_the_reason(run, tmp_path):

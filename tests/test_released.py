@@ -61,12 +61,12 @@ def test_its_checkpoints_score_as_they_did_and_count_once_beside_its_own_scores(
     assert reported(run, tmp_path) == AS_RELEASED
 
 
-def test_its_finished_run_is_finished_and_its_export_is_still_that_runs_data(run, tmp_path, capsys):
+def test_its_finished_run_is_finished_and_its_export_is_still_that_runs_data(run, tmp_path, said):
     on_the_export = ["train", "agent=counting", *EASY, "demos=human", "demos.path=datasets"]
     assert run(*on_the_export) == ""
-    assert "already finished" in capsys.readouterr().err
+    assert "already finished" in said()
     assert run("demos", "action=verify", EASY[0], "wbc=builtin", "demos=human", "demos.path=datasets").count("2 of 2")
-    (metadata := tmp_path / "datasets/easy/metadata.json").write_text(metadata.read_text().replace("0.35", "0.3"))
+    (metadata := tmp_path / "datasets/easy/metadata.json").write_text(metadata.read_text().replace("0.34", "0.30"))
     assert "the data has changed" in run(*on_the_export)
     assert spent_in(tmp_path / "development", "easy") == 200
 

@@ -180,7 +180,7 @@ def test_a_mock_a_mistyped_mapping_or_a_dead_server_takes_nothing_from_a_real_sc
     served(crouching, "policy.checkpoint=2", mock=True)
     assert "trial request" in served(standing, "policy.checkpoint=2", "policy.mapping.actions_key=action")
     calls = iter(range(10**6))
-    failing = lambda seen: standing(seen) * np.float32(np.nan if next(calls) > 2 else 1)  # noqa: E731
+    failing = lambda seen: standing(seen) * np.float32(np.nan if next(calls) > 1 else 1)  # noqa: E731
     assert "could not be scored" in served(failing, "policy.checkpoint=2", "policy.retries=0", ckpt_path="/b")
     assert desk.run("report") == before
     served(crouching, "policy.mapping.executed=10", ckpt_path="/a")

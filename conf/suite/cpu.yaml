@@ -1,2 +1,2 @@
 # @package _global_
-rows: [stepping, batches, cameras, scoring, updates, start_up, growth]
+rows: [stepping, batches, cameras, scoring, updates, start_up, growth, results]

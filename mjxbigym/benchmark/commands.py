@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -24,12 +24,12 @@ def start_up(config: BenchConfig) -> Iterator[Row]:
     """To the first update. The first start also makes the demonstrations."""
     seconds: dict[str, list[float]] = {"second": [], "first": []}
     for _ in range(config.rounds):
-        with _workshop(config) as (folder, launch):
+        with workshop(_settings(config)) as (folder, launch):
             for start in ("first", "second"):
                 began, job = time.perf_counter(), launch(*_RUN, "budget.interactions=20", f"out={start}")
                 while not any(path.stat().st_size for path in folder.glob(f"{start}/*/*/*/*/metrics.jsonl")):
                     if job.poll() is not None:
-                        _fail(folder)
+                        fail(folder)
                     time.sleep(0.05)
                 seconds[start].append(time.perf_counter() - began)
                 job.kill()
@@ -45,14 +45,14 @@ def growth(config: BenchConfig) -> Iterator[Row]:
         "environments": {n: (*scoring, f"episodes={n}", f"num_envs={n}") for n in (10, 100)},
         "interactions": {n: (*_RUN, "agent=drqv2", "demos.count=2", f"budget.interactions={n}") for n in (200, 2000)},
     }
-    with _workshop(config) as (folder, launch):
+    with workshop(_settings(config)) as (folder, launch):
         for name, commands in pairs.items():
             costs = []
             for size, command in commands.items():
                 began = time.perf_counter()
                 gigabytes = peak_gigabytes(job := launch(*command, f"out={name}{size}"))
                 if job.returncode:
-                    _fail(folder)
+                    fail(folder)
                 costs.append([Series(f"{size} {name}", [cost]) for cost in (time.perf_counter() - began, gigabytes)])
             for unit, small, large in zip(("s", "GB"), *costs, strict=True):
                 yield Row(f"ten times the {name}", unit, large, small, at_most=10, is_check=True)
@@ -61,7 +61,7 @@ def growth(config: BenchConfig) -> Iterator[Row]:
 def sharing(config: BenchConfig) -> Iterator[Row]:
     """Two jobs start together on one device, and on one empty cache."""
     tiny = (*_RUN, "agent=deas", "demos.count=1", "budget.updates=5", f"platform={config.platform}")
-    with _workshop(config) as (_, launch):
+    with workshop(_settings(config)) as (_, launch):
         finished = sum(job.wait() == 0 for job in [launch(*tiny, f"seed={seed}") for seed in (1, 2)])
     yield Row("two jobs started together", "jobs", Series("finished", [finished]), at_least=2, is_check=True)
 
@@ -77,12 +77,13 @@ def peak_gigabytes(job: subprocess.Popen[bytes]) -> float:
 
 
 @contextlib.contextmanager
-def _workshop(config: BenchConfig) -> Iterator[tuple[Path, Launch]]:
+def workshop(settings: Sequence[str]) -> Iterator[tuple[Path, Launch]]:
+    """An empty folder, and a way to start commands in it. Each is given these `settings` too."""
     with tempfile.TemporaryDirectory() as name, Path(name, "log").open("wb") as log, contextlib.ExitStack() as jobs:
         variables = {key: value for key, value in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
 
         def launch(*arguments: str) -> subprocess.Popen[bytes]:
-            command = [sys.executable, "-m", "mjxbigym", *arguments, "wbc=builtin", f"engine={config.engine}"]
+            command = [sys.executable, "-m", "mjxbigym", *arguments, *settings]
             job = subprocess.Popen(command, cwd=name, env=variables | {"MJXBIGYM_CACHE": name}, stdout=log, stderr=log)
             jobs.callback(job.kill)
             return job
@@ -90,5 +91,9 @@ def _workshop(config: BenchConfig) -> Iterator[tuple[Path, Launch]]:
         yield Path(name), launch
 
 
-def _fail(folder: Path) -> None:
+def fail(folder: Path) -> None:
     raise UserError(f"A command that was being timed failed: {(folder / 'log').read_text().splitlines()[-1:]}")
+
+
+def _settings(config: BenchConfig) -> list[str]:
+    return ["wbc=builtin", f"engine={config.engine}"]

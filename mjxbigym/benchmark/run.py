@@ -12,6 +12,7 @@ from mjxbigym.benchmark import commands, learning, simulation
 from mjxbigym.benchmark.agreement import agreement
 from mjxbigym.benchmark.compiled import STATIC_COUNT, CompiledRows
 from mjxbigym.benchmark.config import BenchConfig
+from mjxbigym.benchmark.results import results
 from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.benchmark.workloads import Agents
 from mjxbigym.devices import check_platform
@@ -36,6 +37,7 @@ def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
         "training": partial(learning.training, agents=agents),
         "start_up": commands.start_up,
         "growth": commands.growth,
+        "results": results,
         "sharing": commands.sharing,
         "agreement": agreement,
         "compiled_step": compiled.step,

@@ -11,7 +11,7 @@ from mjxbigym.identity import array_digest, digest
 # Every other array of the model counts. These hold names and paths, or follow from the rest by a search in which
 # rounding breaks ties.
 _LEFT_OUT = re.compile(
-    r"^(name|bvh_|oct_|mesh_(graph|poly|hull|extrema))|_(pathadr|bvhadr|bvhnum|octadr|octnum|sameframe)$"
+    r"^(_|name|bvh_|oct_|mesh_(graph|poly|hull|extrema))|_(pathadr|bvhadr|bvhnum|octadr|octnum|sameframe)$"
 )
 
 
