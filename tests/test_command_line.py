@@ -98,6 +98,13 @@ def test_a_fault_in_a_config_is_named(run, tmp_path, text, message):
     assert message in run("train", TASK, "-cd", "mine", "-cn", "week")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_hydra_cannot_decode_is_named(run, tmp_path, encoding):
+    write(tmp_path, "mine/preset/own.yaml", "")
+    (tmp_path / "mine/preset/own.yaml").write_text("# @package _global_\npreset: own\n", encoding)
+    assert "own.yaml as it is encoded" in run("train", TASK, "-cd", "mine", "preset=own")
+
+
 def test_cfg_prints_what_a_job_gets_alone_or_in_a_sweep(run, configs):
     tasks, expected = ["drawer_top_close", "dishwasher_close"], [(2500, 20, 64), (12000, 40, 64)]
     printed = [yaml.safe_load(run("train", "preset=quick", f"task={task}", "--cfg", "job")) for task in tasks]
@@ -139,8 +146,9 @@ def test_an_agent_of_ones_own_departs_only_from_the_protocol(run, tmp_path):
     ]
 
 
-def test_a_reader_that_has_seen_enough_is_no_error():
-    words = [sys.executable, "-m", "mjxbigym", "evaluate", "--help"]
+@pytest.mark.parametrize("arguments", ["evaluate --help", f"train -m {TASK} dry_run=true"])
+def test_a_reader_that_has_seen_enough_is_no_error(arguments):
+    words = [sys.executable, "-u", "-m", "mjxbigym", *arguments.split()]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""

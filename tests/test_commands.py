@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import signal
+import types
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -288,6 +289,12 @@ def test_a_size_that_cannot_fit_is_refused_before_anything_is_made(run, tmp_path
     assert error.startswith("Error: This needs at least")
     assert remedy in error
     assert list(tmp_path.iterdir()) == []
+
+
+def test_more_demonstrations_than_can_fit_are_refused_after_the_first_few(run, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=10**10))
+    monkeypatch.setattr("mjxbigym.demos.sources.scripted_demos", None)
+    assert "Lower demos.count" in run("train", *OWN_AGENT, "demos.count=10000")
 
 
 def test_an_update_whose_working_memory_cannot_fit_is_refused_before_it_runs(run, monkeypatch):

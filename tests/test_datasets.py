@@ -269,6 +269,10 @@ FAULTS = {
     "was played on seed 620000. Seeds 620000 to 629999 are kept for scoring": lambda folder: change_json(
         folder / STARTS, lambda starts: starts["episodes"]["1"]["arrays"]["seed"].update(data=[620000])
     ),
+    "must hold finite numbers": lambda folder: change_json(
+        folder / "metadata.json", lambda metadata: metadata["action_stats"]["min"].__setitem__(0, None)
+    ),
+    "it is not valid JSON (Expecting value: line 1": lambda folder: (folder / "metadata.json").write_text("// mine"),
     "Point demos.path at": lambda folder: (folder / "metadata.json").unlink(),
 }
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from commands import rows_of
+from commands import mjxbigym_in, rows_of
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
@@ -157,11 +157,25 @@ def test_results_survive_an_editor_but_a_damaged_line_is_named(tmp_path):
         store.results()
 
 
+def test_lines_with_nan_in_them_or_a_macs_line_ends_are_read_and_kept(tmp_path):
+    entry, rows = played("a", [3], episodes=3, servers={"5000": {"loss": float("nan")}})
+    store, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    store.add(entry, dataclasses.replace(rows[2], error_message="\udc80"))
+    assert store.results()[entry.key].numbers(5000) == [0, 1, 2]
+
+
+def test_a_table_is_printed_in_any_locale(tmp_path):
+    written(tmp_path / "scores", played("a", [1], episodes=1), played("b", [0], episodes=1))
+    assert "50.0 \\xb1 50.0" in mjxbigym_in(tmp_path, "report", PYTHONIOENCODING="ascii").stdout
+
+
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
         *[("success", value, "success must be 0 or 1") for value in (2, -1, 0.5)],
         *[("success", value, "success must be a number") for value in ("1", True)],
+        ("success", float("nan"), "it has no success"),
         ("success", None, "it has no success"),
         ("episode", -1, "episode must be a whole number"),
         ("seed", "620001", "seed must be a number"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import os
 import signal
 import sys
@@ -36,6 +37,8 @@ def run_command(
     """
     if sys.platform == "win32":
         sys.exit("Error: mjxbigym runs on Linux and macOS. On Windows, install it within WSL 2.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a table has ±, whatever the locale
     _set_variables()
     arguments, mistakes = None, list[Exception]()
 

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import re
+from pathlib import Path
 
 import hydra
 import yaml
@@ -13,7 +14,7 @@ from mjxbigym.cli.arguments import Arguments
 from mjxbigym.cli.presets import flatten
 from mjxbigym.errors import UserError, unknown_choice
 
-_MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException, yaml.YAMLError)
+_MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError)
 
 
 def is_mistake(error: BaseException) -> bool:
@@ -30,6 +31,9 @@ def explain(error: BaseException, arguments: Arguments | None) -> str:
     cause = error.__cause__ if isinstance(error, HydraException) and error.__cause__ else error
     if isinstance(cause, yaml.YAMLError):
         return f"A config is not valid YAML: {' '.join(str(cause).split())}. Mend that line."
+    is_from_a_config = isinstance(cause, OmegaConfBaseException | UnicodeDecodeError)
+    if is_from_a_config and arguments is not None and (path := _misencoded_config(arguments)):
+        return f"Hydra cannot read {path} as it is encoded. Save it as UTF-8, without a byte-order mark."
     if isinstance(cause, OmegaConfBaseException) and arguments is not None:
         return _explain_setting(error, cause, arguments)
     if _is_out_of_memory(error):
@@ -51,6 +55,17 @@ def explain(error: BaseException, arguments: Arguments | None) -> str:
 
 def _is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or str(error).startswith("RESOURCE_EXHAUSTED")
+
+
+def _misencoded_config(arguments: Arguments) -> Path | None:
+    """Behind a byte-order mark, Hydra misses the line that says where a file's settings belong."""
+    for path in (path for folder in arguments.folders for path in (*folder.glob("*.yaml"), *folder.glob("*/*.yaml"))):
+        try:
+            if path.read_text("utf-8").startswith("\ufeff# @package"):
+                return path
+        except UnicodeDecodeError:
+            return path
+    return None
 
 
 def _explain_setting(error: BaseException, cause: OmegaConfBaseException, arguments: Arguments) -> str:

@@ -24,7 +24,7 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
     if _GROUP not in choices:
         return
     name = f"{choices.agent}_{choices.preset}"
-    preset = _section(_section(plain.agent, "presets"), choices.preset)
+    preset = _section(_section(_section(plain, "agent"), "presets"), choices.preset)
     changes = OmegaConf.create({key: preset[key] for key in preset if key != "tasks"})
     by_task = _section(preset, "tasks")
     if not for_any_task:
@@ -35,7 +35,9 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
             usual = f"agent.presets.{choices.preset}.tasks.{_OTHER_TASKS}.{key}"
             OmegaConf.update(changes, usual, OmegaConf.select(unset, key))
             OmegaConf.update(changes, key, f"${{preset_for_task:{choices.preset},{key}}}")
-    ConfigStore.instance().store(name, OmegaConf.to_container(changes), _GROUP, package="_global_")
+    store = ConfigStore.instance()
+    if changes or _GROUP in store.repo:  # an empty one replaces what an earlier command of this process stored
+        store.store(name, OmegaConf.to_container(changes), _GROUP, package="_global_")
 
 
 def flatten(settings: DictConfig) -> dict[str, Any]:

@@ -31,6 +31,10 @@ class JobFailedError(Exception):
     """Tells the launcher, and through it the sweep, that a job has failed. The job has already said why."""
 
 
+class _RefusedExit(SystemExit):
+    """Carries its cause out through Hydra."""
+
+
 class Sweep:
     """It stays empty if the command is a single job. Leaving its `with` block sums up the jobs that failed."""
 
@@ -51,6 +55,8 @@ class Sweep:
         Sweep.current = None
         for name in self._variables:
             del os.environ[name]
+        if isinstance(error, _RefusedExit) and error.__cause__ is not None:
+            raise error.__cause__
         # Each launcher has errors of its own for a job that vanished.
         from_launcher = type(error).__module__.startswith(("submitit.", "joblib."))
         if isinstance(error, JobFailedError) or (from_launcher and self._jobs):
@@ -136,7 +142,7 @@ class CheckEveryJob(Callback):
             try:
                 sweep.begin(config)
             except Exception as error:  # Hydra turns a callback's exceptions into warnings, but lets it exit
-                sys.exit(f"Error: {explain(error, sweep.arguments)}")
+                raise _RefusedExit from error
 
 
 def _jobs(config: DictConfig) -> list[list[str]]:

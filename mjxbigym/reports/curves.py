@@ -18,7 +18,10 @@ def draw_curves(scores: Sequence[Score], path: Path) -> bool:
     panels, columns = group(scores, lambda score: score.task), sorted({score.column for score in scores})
     across = min(len(panels), 3)
     down = math.ceil(len(panels) / across)
-    figure = Figure((max(4 * across, 6), 2.8 * down + 0.25 * len(columns)), layout="constrained")
+    width, height = max(4 * across, 6), 2.8 * down + (below := 0.25 * len(columns) + 0.7)  # inches
+    figure = Figure((width, height))
+    # Fixed margins, since matplotlib's own layout takes longer than reading the results.
+    figure.subplots_adjust(0.7 / width, below / height, 1 - 0.3 / width, 1 - 0.4 / height, wspace=0.25, hspace=0.42)
     lines = {}
     for number, (task, cells) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(down, across, number)
@@ -34,7 +37,7 @@ def draw_curves(scores: Sequence[Score], path: Path) -> bool:
         axes.set(xlabel=" or ".join(units), ylabel="success (%)", xlim=(0, None), ylim=(-3, 103))
         axes.set_title(printable(task), parse_math=False)
         axes.grid(alpha=0.3)
-    legend = figure.legend([lines[c] for c in columns], [" "] * len(columns), loc="outside lower center", frameon=False)
+    legend = figure.legend([lines[c] for c in columns], [" "] * len(columns), loc="lower center", frameon=False)
     for text, column in zip(legend.get_texts(), columns, strict=True):
         text.set(text=printable(column), parse_math=False)
     figure.savefig(path, dpi=110)

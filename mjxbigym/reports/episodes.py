@@ -1,7 +1,9 @@
 """Episodes' results by columns, and reading them from `results.jsonl`. No Python object is made for a row."""
 
 import codecs
+import contextlib
 import json
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,7 +17,7 @@ from mjxbigym.errors import UserError
 from mjxbigym.reports.records import Checkpoint, EntryKey
 
 NO_CHECKPOINT = -1
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**20
 
 _NAMES = ("task", "run", "fingerprint")
 _TEXTS = (*_NAMES, "termination", "error_type", "error_message", "replay_path")
@@ -116,7 +118,7 @@ class ResultsReader:
                 file.seek(0)
             offset, last_read = self._offset, self._last_read
             while block := file.read(_BLOCK_BYTES) + file.readline():
-                whole = block.rfind(b"\n") + 1
+                whole = last_line_start(block)
                 text = block if is_whole_line(block[whole:]) else block[:whole]
                 if text.removeprefix(codecs.BOM_UTF8).strip():
                     yield self._parsed(text, offset)
@@ -126,19 +128,28 @@ class ResultsReader:
         self._offset, self._last_read = offset, last_read
 
     def _parsed(self, text: bytes, offset: int) -> pa.Table:
-        try:
+        with contextlib.suppress(ValueError):
             return _table(text)
+        lines = [_as_strict_json(line) for line in text.splitlines()]
+        try:
+            return _table(b"\n".join(lines))
         except ValueError:
             with self._path.open("rb") as file:
                 starts = range(0, offset, _BLOCK_BYTES)
                 before = sum(file.read(min(_BLOCK_BYTES, offset - start)).count(b"\n") for start in starts)
-            for number, line in enumerate(text.split(b"\n"), before + 1):
+            for number, line in enumerate(lines, before + 1):
                 if fault := _fault(line):
                     raise UserError(
                         f"Line {number} of {self._path} is not an episode's result: {fault}. "
                         "Mend it, or delete it and evaluate again."
                     ) from None
             raise
+
+
+def last_line_start(text: bytes | mmap.mmap) -> int:
+    """What follows it has no line end."""
+    start = text.rfind(b"\n", 0) + 1
+    return max(start, text.rfind(b"\r", start) + 1)
 
 
 def is_whole_line(text: bytes) -> bool:
@@ -148,6 +159,15 @@ def is_whole_line(text: bytes) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _as_strict_json(line: bytes) -> bytes:
+    """Python writes NaN and broken characters, which Arrow does not read."""
+    try:
+        row = json.loads(line.decode("utf-8-sig"), parse_constant=lambda _: None)
+    except ValueError:
+        return line
+    return json.dumps(row, ensure_ascii=False).encode(errors="replace")
 
 
 def _table(text: bytes) -> pa.Table:

@@ -15,7 +15,7 @@ from mjxbigym.identity import digest
 from mjxbigym.interruptions import postponed
 from mjxbigym.locks import locked
 from mjxbigym.reports import loongforge
-from mjxbigym.reports.episodes import Results, ResultsReader, is_whole_line
+from mjxbigym.reports.episodes import Results, ResultsReader, is_whole_line, last_line_start
 from mjxbigym.reports.records import Entry, EntryKey, EpisodeResult
 
 FORMAT_VERSION = 3  # version 2 lacks only fields that have defaults
@@ -104,7 +104,7 @@ class ResultStore:
         with (self.folder / name).open("a+b") as file:
             if file.tell():
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                    end = content.rfind(b"\n") + 1
+                    end = last_line_start(content)
                     rest = content[end:]
                 if is_whole_line(rest):  # an editor has taken off the last line end
                     file.write(b"\n")
@@ -113,8 +113,8 @@ class ResultStore:
             file.writelines(lines)
 
     def _lines(self) -> Iterator[bytes]:
-        with (self.folder / RESULTS).open("rb") as file:
-            for line in file:
+        with (self.folder / RESULTS).open(encoding="utf-8-sig") as file:
+            for line in map(str.encode, file):
                 if line.endswith(b"\n") or is_whole_line(line):
                     yield line.rstrip() + b"\n"
 

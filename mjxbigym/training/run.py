@@ -30,7 +30,7 @@ from mjxbigym.training.online import OnlineLoop
 from mjxbigym.training.records import first_record
 from mjxbigym.training.resumption import Resumption
 from mjxbigym.training.rollouts import Rollouts, find_rollouts, online_runs
-from mjxbigym.training.sizes import agent_shapes, check_sizes, lane_rows
+from mjxbigym.training.sizes import agent_shapes, check_demonstrations, check_sizes, lane_rows
 from mjxbigym.training.spending import Spending
 
 
@@ -54,6 +54,7 @@ def train(config: TrainConfig) -> Path:
     folder, record = place_run(config, env, wanted)
     if record.status != "finished":
         config.agent.check_data(fetch=True)
+        check_demonstrations(config, env)
         acting = acting_digest(config.agent, *agent_shapes(config.agent, env))
         folder.mkdir(parents=True, exist_ok=True)
         with claimed(folder / ".lease", f"Another process is training in {folder}. Wait, or choose another seed."):

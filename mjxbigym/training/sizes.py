@@ -8,9 +8,12 @@ import jax.numpy as jnp
 
 from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
+from mjxbigym.demos.store import scripted_demos
+from mjxbigym.demos.workers import BATCH
 from mjxbigym.env import Env
 from mjxbigym.limits import FRAME_BYTES, Need, bytes_of, check_fit
 from mjxbigym.paper import agent_settings
+from mjxbigym.protocol import DEMONSTRATIONS
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.types import Scaling
 
@@ -37,6 +40,13 @@ def check_sizes(config: TrainConfig, env: Env) -> None:
         remedy = REPLAY_REMEDY if env.num_envs == 1 else "Lower num_envs, or else agent.replay_capacity."
         needs.append(Need("replay", env.num_envs * lane_rows(config, env) * FRAME_BYTES, remedy))
     check_fit(needs)
+
+
+def check_demonstrations(config: TrainConfig, env: Env) -> None:
+    """Making thousands takes hours, so the first few say whether all will fit."""
+    if config.demos.source == "scripted" and (count := config.demos.count or 0) > DEMONSTRATIONS:
+        shortest = min(len(demo) for demo in scripted_demos(env, BATCH))
+        check_fit([Need("the demonstrations' images", count * shortest * FRAME_BYTES, "Lower demos.count.")])
 
 
 def agent_shapes(config: AgentConfig, env: Env) -> tuple[Any, Scaling]:

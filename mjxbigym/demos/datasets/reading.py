@@ -61,6 +61,8 @@ class Dataset:
             theirs, ranges = self.metadata["task"]["task_name"], self.metadata["action_stats"]
             self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
             self.source = str(self.metadata.get("mjxbigym", {}).get("source", "local"))  # our exports say it
+        if not np.isfinite(self.action_ranges).all():
+            raise UserError(f"action_stats in {self.folder / METADATA} must hold finite numbers. Mend it.")
         if theirs != task:
             raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or demos.path.")
         self._is_lerobot = any((self.folder / part).is_dir() for part in ("meta", "data"))
@@ -105,7 +107,7 @@ class Dataset:
         faults = {
             f"{''.join(videos[:1])} is a video, as in no BiGym 2.0 dataset": bool(videos),
             f"codebase_version is {version}, not v3": not version.startswith("v3"),
-            f"fps is {fps}, not {CONTROL_HZ}": fps != CONTROL_HZ,
+            f"fps is {fps!r}, not {CONTROL_HZ}": fps != CONTROL_HZ,
             f"action_alignment_version is not {ALIGNMENT_VERSION}": alignment.get("action_alignment_version")
             != ALIGNMENT_VERSION,
         }
@@ -188,10 +190,13 @@ class Dataset:
         except UserError:
             raise
         except (*UNREADABLE_ARCHIVE, TypeError, AttributeError, pa.ArrowException) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is missing, cut off or damaged"
             path = name if isinstance(name, Path) else self.folder / name
+            if isinstance(error, KeyError | json.JSONDecodeError):
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else f"it is not valid JSON ({error})"
+                raise UserError(f"Cannot read {path}: {cause}. Mend it, or copy it again.") from error
             raise UserError(
-                f"Cannot read {path}: {cause}. Delete the task's folder, and fetch or copy it again."
+                f"Cannot read {path}: it is missing, cut off or damaged. "
+                "Delete the task's folder, and fetch or copy it again."
             ) from error
 
 
