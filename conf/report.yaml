@@ -4,5 +4,5 @@ defaults:
 
 scores: scores  # every evaluation at or below this folder
 published: false  # true puts the paper's own figures beside yours
-merge: false  # true averages runs whose fingerprints differ, such as those scored on different engines
+merge: false  # true averages runs whose fingerprints differ, as on other engines, but not in code or data
 out: report

@@ -28,7 +28,7 @@ _OPTIONS = "timestep noslip_iterations integrator cone impratio iterations"
 def released_fingerprint(env: Env) -> dict[str, Any]:
     kept = {key: value for key, value in fingerprint(env).items() if key not in ("rules", "layouts")}
     if env.task.file is not None:
-        kept["task_file"] = hashlib.sha256(env.task.file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+        kept["task_file"] = hashlib.sha256(env.task.file.path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
     return kept | {"scene": _scene_digest(env.model)}
 
 

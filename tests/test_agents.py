@@ -10,7 +10,7 @@ from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.imitation import ImitationConfig
 from mjxbigym.budget import Budget
 from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.cli.settings import CONF
+from mjxbigym.cli.arguments import CONF
 from mjxbigym.devices import Devices
 from mjxbigym.replay import Replay
 from mjxbigym.training.learning import Learner

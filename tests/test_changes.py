@@ -8,7 +8,7 @@ import signal
 
 import numpy as np
 import pytest
-from commands import only_run, rows_of
+from commands import EASY, OWN_AGENTS, only_run, rows_of
 from servers import STANDING
 from test_resume import at_call
 
@@ -17,6 +17,7 @@ from mjxbigym.agents.agent import stored_agent_config
 from mjxbigym.budget import Budget
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.scribe import Scribe
+from mjxbigym.evaluation.trained import changed_acting
 from mjxbigym.runs import RunRecord, find_runs
 from mjxbigym.training.records import binding_settings
 
@@ -66,6 +67,24 @@ def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk):
     assert "40.0" not in desk.evaluate()
     desk.edit("riser.py", 'params["count"]', 'params["total"]')
     assert "do not fit its agent's present code" in desk.evaluate()
+
+
+def test_a_built_in_agent_is_known_by_its_modules_and_acts_as_its_checkpoints_did(trained):
+    record = RunRecord.read(trained)
+    assert {"mjxbigym.agents.cqn_as.losses", "mjxbigym.agents.augmentation", "mjxbigym.replay"} < set(record.code)
+    assert not {"mjxbigym.agents.deas.agent", "mjxbigym.env", "jax"} & set(record.code)
+    edited, agent = dataclasses.replace(record, code={}), stored_agent_config(record.config["agent"])
+    assert changed_acting(trained, edited, agent) is None
+    assert changed_acting(trained, edited, dataclasses.replace(agent, ensemble_gain=0.02)) is not None
+
+
+@pytest.mark.slow
+def test_a_run_on_mjx_continues_with_larger_contact_buffers(run, tmp_path):
+    command = ["train", *OWN_AGENTS, "agent=absorbing", *EASY, "engine=mjx_warp", "budget.interactions=10"]
+    assert interrupted(lambda: run(*command), Budget, "charge", 3) == INTERRUPTED
+    assert run(*command, "max_contacts=100") == ""
+    record = RunRecord.read(only_run(tmp_path))
+    assert (record.status, len(record.resumed), record.config["max_contacts"]) == ("finished", 1, 100)
 
 
 def test_a_stopped_run_takes_other_buffer_sizes_but_other_code_only_in_its_own_column(desk):

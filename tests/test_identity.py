@@ -22,7 +22,7 @@ from mjxbigym.identity.traces import trace_digest
 from mjxbigym.provenance import filed_name, fingerprint
 from mjxbigym.sim.content import scene_digest
 from mjxbigym.sim.scene import Prop, build_scene
-from mjxbigym.tasks import content
+from mjxbigym.tasks import content, get_task
 from mjxbigym.tasks.goals import of_poses
 from mjxbigym.tasks.task import Layout
 
@@ -188,6 +188,15 @@ def test_a_demonstrator_is_known_by_its_code_however_the_task_was_made():
     digests = [script_digest(task) for task in (*mjxbigym.TASKS.values(), waiting(1), waiting(2))]
     assert len(set(digests)) == len(digests)
     assert script_digest(waiting(1)) == digests[-2]
+
+
+def test_a_task_files_demonstrator_is_known_by_the_code_that_is_running(desk):
+    first = get_task("stand.py")
+    (desk.folder / "heights.py").write_text("LEAST = 0.5")
+    assert script_digest(get_task("stand.py")) == script_digest(first)  # the module is still the one imported before
+    desk.forget_modules()
+    others = get_task("stand.py"), dataclasses.replace(first, demonstrator=lambda operator: iter([None]))
+    assert script_digest(first) not in map(script_digest, others)
 
 
 def test_an_edit_to_the_model_is_refused_but_the_viewers_settings_are_free():

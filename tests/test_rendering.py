@@ -1,5 +1,7 @@
 """The cameras, against MuJoCo's own ray casting."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -32,6 +34,7 @@ def mujoco_picture(model, data, camera):
 def test_pictures_show_the_state_returned_with_them(task):
     """Covers the order of cameras and channels, the orientation, culling and shading, after a reset and a step."""
     env = mjxbigym.make(task, 1, "native", "builtin")
+    env.model = copy.copy(env.model)
     env.model.geom_matid = -1  # `mj_ray` sees wire trays as solid
     env.renderer = Renderer(env.model)
     physical = actions.standing_action(env.action_size)

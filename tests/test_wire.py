@@ -17,7 +17,7 @@ from servers import LOONGFORGE, decode, encode, loongforge_server, openpi_server
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from mjxbigym.cli.settings import CONF
+from mjxbigym.cli.arguments import CONF
 from mjxbigym.errors import UserError
 from mjxbigym.serving import client
 from mjxbigym.serving.client import PROTOCOLS, ServerError

@@ -23,9 +23,9 @@ _LOOP = [
 
 @functools.cache
 def code_digests(schema: type[AgentConfig]) -> dict[str, str]:
-    """By module. They are read once, since an edit does not reach a module that has been imported."""
+    """By module. They are read once, since an edit does not reach a class that has been imported."""
     own = [base.__module__ for base in schema.__mro__ if issubclass(base, AgentConfig)]
-    return code_of_modules([*own, *_LOOP], ours=["mjxbigym.agents", *_LOOP]).digests()
+    return code_of_modules([*own, *_LOOP], ours=["mjxbigym.agents", *_LOOP]).imported_digests()
 
 
 def agent_content(config: AgentConfig) -> dict[str, str]:

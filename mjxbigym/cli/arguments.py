@@ -31,6 +31,7 @@ TEXT_SETTINGS = (
     *("wandb.project", "wandb.entity", "wandb.group"),
 )
 _OVERRIDE = re.compile(r"[+~]*[\w./@]+=|~[\w./@]+$")
+_ASKS_FOR_SWEEP = re.compile(r"-m|--multirun|hydra\.mode=MULTIRUN|\+?experiment=.*")
 _SWEEP_FUNCTION = re.compile(r"(choice|range|glob|sort|shuffle)\(.*\)")
 
 
@@ -57,7 +58,7 @@ class Arguments:
             parser.add_argument(option, short)
         parser.add_argument("--cfg", "-c")  # or -c would be taken to abbreviate one of those
         chosen, rest = parser.parse_known_args(words)
-        is_sweep = any(word in ("-m", "--multirun", "hydra.mode=MULTIRUN") or "experiment=" in word for word in rest)
+        is_sweep = any(_ASKS_FOR_SWEEP.fullmatch(word) for word in rest)
         is_completion = any(word in ("-sc", "--shell-completion") for word in rest)
         overrides = [word for word in rest if _OVERRIDE.match(word) and not is_completion]
         flags = [word for word in rest if word not in overrides] + ["--cfg", chosen.cfg] * bool(chosen.cfg)
@@ -125,10 +126,9 @@ def _plainest(word: str) -> str:
     """Without Hydra's quotes, where they would be put back."""
     key, _, value = word.partition("=")
     text = OverridesParser.create().parse_override(word).value() if value.startswith("'") else None
-    plain = f"{key}={text}"
-    return (
-        plain if isinstance(text, str) and _as_typed(plain, is_sweep=True) in (word, f"{key}={_quoted(text)}") else word
-    )
+    if isinstance(text, str) and _as_typed(f"{key}={text}", is_sweep=True) == f"{key}={_quoted(text)}":
+        return f"{key}={text}"
+    return word
 
 
 def _quoted(text: str) -> str:

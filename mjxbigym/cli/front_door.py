@@ -36,7 +36,7 @@ def run_command(
     starts. A command that `waits` for others may do so in silence.
     """
     if sys.platform == "win32":
-        sys.exit("Error: mjxbigym runs on Linux and macOS. On Windows, install it within WSL 2.")
+        sys.exit("Error: mjxbigym does not run on Windows itself. Install it within WSL 2.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a table has ±, whatever the locale
     _set_variables()

@@ -11,6 +11,7 @@ from pathlib import Path
 from mjxbigym.identity import digest, file_digest
 
 _OURS = "mjxbigym"
+_IMPORTED: dict[str, tuple[ModuleSpec | None, str]] = {}  # a reload gives a module a new spec
 
 
 @dataclass
@@ -22,6 +23,16 @@ class Code:
 
     def digests(self) -> dict[str, str]:
         return {name: source_digest(path) for name, path in sorted(self.files.items())}
+
+    def imported_digests(self) -> dict[str, str]:
+        """A module that this process has imported keeps its first digest, since an edit does not reach it."""
+        digests = {}
+        for name, path in sorted(self.files.items()):
+            spec = None if name == "__main__" else getattr(sys.modules.get(name), "__spec__", None)
+            if spec is None or name not in _IMPORTED or _IMPORTED[name][0] is not spec:
+                _IMPORTED[name] = spec, source_digest(path)
+            digests[name] = _IMPORTED[name][1]
+        return digests
 
 
 def code_of_modules(names: Iterable[str], ours: Sequence[str] = ()) -> Code:

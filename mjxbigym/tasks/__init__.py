@@ -8,7 +8,7 @@ from mjxbigym.errors import UserError, unknown_choice
 from mjxbigym.identity import digest
 from mjxbigym.identity.code import code_of_file
 from mjxbigym.tasks import dishwasher, kitchen, reach, tabletop, worktop
-from mjxbigym.tasks.task import Task
+from mjxbigym.tasks.task import Task, TaskFile
 
 BUILT_IN = (
     reach.REACH_TARGET_SINGLE,
@@ -52,4 +52,5 @@ def _load(path: Path) -> Task:
         raise UserError(f"{path} must define TASK, a mjxbigym.tasks.task.Task.")
     if task.name in TASKS or not task.name.isidentifier():
         raise UserError(f"Rename the task in {path}: {task.name!r} is taken, or is not a Python identifier.")
-    return replace(task, file=path.resolve(), code=digest(code_of_file(path).digests()))
+    code = digest(code_of_file(path).imported_digests())
+    return replace(task, file=TaskFile(path.resolve(), code, task.demonstrator))

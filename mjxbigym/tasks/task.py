@@ -34,6 +34,15 @@ class Lamp:
 
 
 @dataclass(frozen=True)
+class TaskFile:
+    """The user's file that defined a task."""
+
+    path: Path
+    code: str  # a digest of it and of what it imports
+    demonstrator: object  # the one that it defined, which `code` stands for
+
+
+@dataclass(frozen=True)
 class Task:
     name: str
     description: str
@@ -47,8 +56,7 @@ class Task:
     pinned: tuple[str, ...] = ()  # joints held where the layout put them throughout the warm-up
     lamps: tuple[Lamp, ...] = ()  # as upstream, a lamp changes only on steps where all before it are lit
     demonstrator: Callable[[Any], Iterator[None]] | None = None  # a user's script; ours are in `demos.scripted`
-    file: Path | None = None  # the user's file that defined it
-    code: str | None = None  # a digest of that file and of what it imports, as they were when it was run
+    file: TaskFile | None = None
     outside_view: tuple[Vector, Vector] = ((0.4, 0, 0.75), (-1.1, -2.0, 1.75))  # what videos look at, and from where
 
     @property

@@ -1,7 +1,7 @@
 """Scripted demonstrators. They read the true state, but act only through the action vector."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -65,14 +65,13 @@ def script_digest(task: Task) -> str:
     function = script.func if isinstance(script, partial) else script
     if task.demonstrator is None:
         return digest([_code_digest(function.__module__), function.__name__, getattr(script, "keywords", {})])
-    own = task.code or [_code_digest(function.__module__), pickle_digest(script)]
-    return digest([_code_digest(handling.__name__), own])
+    if task.file is not None and task.file.demonstrator is script:
+        return digest([_code_digest(handling.__name__), task.file.code])
+    return digest([_code_digest(handling.__name__), _code_digest(function.__module__), pickle_digest(script)])
 
 
-@cache
 def _code_digest(module: str) -> str:
-    """It is read once, since an edit does not reach a module that has been imported."""
-    return digest(code_of_modules([module, Operator.__module__], ours=[__name__]).digests())
+    return digest(code_of_modules([module, Operator.__module__], ours=[__name__]).imported_digests())
 
 
 class ScriptedPolicy(Policy):
