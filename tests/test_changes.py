@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -54,7 +55,8 @@ def test_an_agent_that_learns_by_other_code_is_neither_finished_nor_averaged(des
     assert desk.scores("merge=true") == [40, 100]
 
 
-def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk):
+def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk, monkeypatch):
+    monkeypatch.setattr("mjxbigym.serving.server.serving", None)
     desk.train()
     desk.evaluate()
     desk.edit("riser.py", "> 5,", "> 3,")
@@ -139,9 +141,9 @@ def test_a_run_on_an_own_task_does_not_hold_up_the_others(desk, trained, short_e
 @pytest.mark.parametrize("missing", ["67", "5"])
 def test_a_copy_that_lacks_some_last_checkpoints_is_flagged_and_yields_to_the_whole(desk, missing):
     desk.train()
-    partial = shutil.copytree(only_run(desk.folder), desk.folder / "partial")
+    incomplete = shutil.copytree(only_run(desk.folder), desk.folder / "partial")
     for number in missing:
-        shutil.rmtree(partial / "checkpoints" / number)
+        shutil.rmtree(incomplete / "checkpoints" / number)
     desk.evaluate("runs=partial")
     assert desk.cells()[0][0] == "without its last checkpoints"
     assert "without" not in desk.evaluate("runs=.")
@@ -246,17 +248,18 @@ def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refu
         for record in find_runs(desk.folder / "runs").values():
             steps.setdefault(record.id, values["step"])
 
-    def edit():
-        name, template, choices = edits[key := rng.choice(list(edits))]
+    def edit(key):
+        name, template, choices = edits[key]
         other = choices[1 - choices.index(values[key])]
         desk.edit(name, template.format(values[key]), template.format(other))
         values[key] = other
 
-    def evaluate():
+    def evaluate(on_change):
         fresh = f"fresh {rng.random()}"
-        table, fresh_table = desk.evaluate(), desk.evaluate(f"out={fresh}")
-        assert table == fresh_table
+        table = desk.evaluate(f"on_change={on_change}")
+        assert table == desk.evaluate(f"on_change={on_change}", f"out={fresh}")
         if table.startswith("Error"):
+            assert (on_change, "act by other code" in table) == ("stop", True)
             return
         finished = [cell for cell in desk.cells(f"scores={fresh}") if "unfinished" not in cell[0]]
         possible = {expected_score(step, values["threshold"], values["least"]) for step in steps.values()}
@@ -287,9 +290,9 @@ def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refu
 
     desk.train()
     steps[RunRecord.read(only_run(desk.folder)).id] = values["step"]
-    for action in [
-        evaluate,
-        *rng.sample([train, train, train, edit, edit, evaluate, interrupt, fail, move, report], 10),
-        evaluate,
-    ]:
+    week = [train, train, train, interrupt, fail, move, report, *(partial(edit, key) for key in edits)]
+    week += [partial(evaluate, "stop"), partial(evaluate, "keep")]
+    evaluate("stop")
+    for action in rng.sample(week, len(week)):
         action()
+    evaluate("keep")

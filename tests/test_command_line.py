@@ -95,7 +95,7 @@ def test_a_config_of_ones_own_is_used_and_outranks_the_preset(run, configs, tmp_
 )
 def test_a_fault_in_a_config_is_named(run, tmp_path, text, message):
     write(tmp_path, "mine/week.yaml", text)
-    assert message in run("train", TASK, "-cd", "mine", "-cn", "week")
+    assert message in run("train", TASK, "-cd", "mine", "-cn", "week", "++dry_run=true")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
