@@ -85,8 +85,12 @@ PartitionName=all Nodes=ALL Default=YES State=UP
         f"--{name}={home}/munge.{kind}"
         for name, kind in (("socket",) * 2, ("key-file", "key"), ("pid-file", "pid"), ("seed-file", "seed"))
     ]
+    # It has no accounting database, from which submitit learns of a job that left no result.
+    states = "squeue --noheader --array --states=all --format='%i|%T|%N'"
+    (home / "sacct").write_text(f"#!/bin/sh\necho 'JobID|State|NodeList'\n{states}\n")
+    (home / "sacct").chmod(0o755)
     settings = variables(
-        SLURM_CONF=str(home / "slurm.conf"), PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        SLURM_CONF=str(home / "slurm.conf"), PATH=f"{home}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     )
     with contextlib.ExitStack() as daemons:
         for command in (["munged", "--foreground", "--force", *files], ["slurmctld", "-D"], ["slurmd", "-D"]):
@@ -140,3 +144,20 @@ def test_the_manuals_way_to_queue_jobs_leaves_nothing_running_and_requeues_too(s
     warn_once_training(tmp_path, slurm, "--batch", "--signal=USR1")
     wait_for(lambda: not call("squeue", "--noheader", env=slurm), 600)
     assert histories(tmp_path) == [("finished", 1200, 1)]
+
+
+@pytest.mark.slurm
+def test_a_cancelled_job_is_named_and_the_other_finishes(slurm, tmp_path):
+    launcher = ["hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null", "hydra.launcher.cpus_per_task=2"]
+    command = ["mjxbigym", "train", "-m", *LONG, "seed=1,2", *launcher]
+    with subprocess.Popen(command, cwd=tmp_path, env=slurm, stderr=subprocess.PIPE, text=True) as sweep:
+        try:
+            warn_once_training(tmp_path, slurm)
+            said = sweep.communicate(timeout=600)[1]
+        finally:
+            sweep.kill()
+    assert (sweep.returncode, "Traceback" in said) == (1, False), said
+    assert "seed=1: It did not report back" in said
+    wait_for(lambda: not call("squeue", "--noheader", env=slurm), 600)
+    assert [status for status, *_ in histories(tmp_path)] == ["finished", "stopped"]
+    print(said)

@@ -61,7 +61,7 @@ class Sweep:
         from_launcher = type(error).__module__.startswith(("submitit.", "joblib."))
         if isinstance(error, JobFailedError) or (from_launcher and self._jobs):
             if from_launcher:
-                say(f"The launcher says: {str(error).strip()[:400]}")
+                say(f"The launcher says: {' '.join(str(error).strip().splitlines()[:2])}")
             raise UserError(self._failures()) from None
 
     def begin(self, config: DictConfig) -> None:
