@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import joblib
-from joblib.externals.loky import ProcessPoolExecutor
 from omegaconf import DictConfig
 from tabulate import tabulate
 
@@ -16,6 +14,9 @@ def main() -> None:
 
 
 def _demos(settings: DictConfig) -> None:
+    import joblib
+    from joblib.externals.loky import ProcessPoolExecutor
+
     from mjxbigym.demonstrations import DemosCommand, handle_task
     from mjxbigym.tasks import TASKS
     from mjxbigym.wbc.weights import AUTO_CHOICE, fetch_controller
