@@ -1,5 +1,6 @@
 """Score checkpoints, a policy server, a program, a scripted demonstrator or the idle policy."""
 
+import contextlib
 from collections.abc import Sequence
 
 from omegaconf import DictConfig
@@ -27,5 +28,6 @@ def _evaluate(settings: DictConfig) -> None:
     from mjxbigym.reports.tables import details_table, paper_table
 
     config = to_dataclass(settings, EvaluateConfig)
-    scores, entries = evaluate(config, find_entrants(config))
+    with contextlib.closing(find_entrants(config)) as batches:  # which stops a server that it has started
+        scores, entries = evaluate(config, batches)
     print(as_text(details_table(scores)), as_text(paper_table(scores, entries)), sep="\n\n")

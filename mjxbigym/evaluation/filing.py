@@ -23,9 +23,8 @@ class Filing:
         begun = []
         for entrant in self.entrants:
             entry = entrant.entry
-            unfinished = replace(
-                entry, complete=False, flags=entry.flags + ["repeat check not passed"] * bool(entrant.repeated)
-            )
+            flags = entry.flags + ["repeat check not passed"] * bool(entrant.repeated)
+            unfinished = replace(entry, complete=False, flags=flags)
             earlier, episodes = self._known.get(entry.key), store.results()[entry.key]
             if earlier is not None and entrant.check_server and episodes.numbers(entry.checkpoints[0]):
                 entrant.check_server(earlier)
@@ -69,12 +68,11 @@ class Filing:
 def _as_filed(entrant: Entrant, known: Mapping[EntryKey, Entry]) -> Entry:
     """Results that were begun under version 2 of `evaluation.json` go on under the fingerprint that they had."""
     entry = entrant.entry
+    may_be_released = not entry.servers and "code" not in entry.conditions
     for other in known.values():
-        if replace(entry, fingerprint=other.fingerprint).key != other.key:
+        if (other.task, other.run, other.seed_base) != (entry.task, entry.run, entry.seed_base):
             continue
-        is_released = "rules" not in other.conditions and not entry.servers and "code" not in entry.conditions
-        if other.conditions == entry.conditions or (
-            is_released and other.conditions == released_fingerprint(entrant.env)
-        ):
+        is_released = may_be_released and "rules" not in other.conditions
+        if other.conditions == (released_fingerprint(entrant.env) if is_released else entry.conditions):
             return replace(entry, fingerprint=other.fingerprint)
     return entry

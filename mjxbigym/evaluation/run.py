@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class _Turn:
     seeds: list[int]
 
 
-def find_entrants(config: EvaluateConfig) -> Iterator[Batch]:
+def find_entrants(config: EvaluateConfig) -> Generator[Batch, None, None]:
     """Runs are all found and checked before the first is played. A server is reached only when its turn comes."""
     check_platform(config.platform)
     task = None if config.task is None else get_task(config.task)

@@ -1,6 +1,5 @@
 """Whether a command has been run before, and what has changed since."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -83,10 +82,7 @@ def _has_settings(found: RunRecord, settings: Mapping[str, Any]) -> bool:
             agent = asdict(stored_agent_config(agent))
         except UserError:  # it has no default, so only the code can tell the two apart
             agent = {key: agent.get(key, value) for key, value in settings["agent"].items()}
-    stored, wanted = (
-        json.dumps(binding_settings(s), sort_keys=True) for s in (found.config | {"agent": agent}, settings)
-    )
-    return stored == wanted
+    return digest(binding_settings(found.config | {"agent": agent})) == digest(binding_settings(settings))
 
 
 def _changes(found: RunRecord, wanted: RunRecord, config: TrainConfig, env: Env) -> Iterator[str]:
@@ -98,9 +94,10 @@ def _changes(found: RunRecord, wanted: RunRecord, config: TrainConfig, env: Env)
             yield f"the task has other {key}" if key != "scene" else "the task has another scene"
         elif key != "mujoco" or found.status != "finished":
             yield f"{key} was {then.get(key)} and is now {wanted.fingerprint.get(key)}"
-    same_demos = (
-        config.demos.fits_released(env.task, found.demos) if found.code is None else found.demos == wanted.demos
-    )
+    if found.code is None:
+        same_demos = config.demos.fits_released(env.task, found.demos)
+    else:
+        same_demos = found.demos == wanted.demos
     if not same_demos:
         yield "the demonstrator's code has changed" if config.demos.source == "scripted" else "the data has changed"
     if sorted(run["digest"] for run in found.rollouts) != sorted(run["digest"] for run in wanted.rollouts):

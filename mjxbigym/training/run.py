@@ -57,8 +57,11 @@ def train(config: TrainConfig) -> Path:
         check_demonstrations(config, env)
         acting = acting_digest(config.agent, *agent_shapes(config.agent, env))
         folder.mkdir(parents=True, exist_ok=True)
-        with claimed(folder / ".lease", f"Another process is training in {folder}. Wait, or choose another seed."):
-            _, record = place_run(config, env, wanted)  # another process may have gone on with it meanwhile
+        in_use = f"Another process is training in {folder}. Wait for it, or choose another seed."
+        with claimed(folder / ".lease", in_use):
+            placed, record = place_run(config, env, wanted)  # another process may have been here meanwhile
+            if placed != folder:
+                raise UserError(in_use)
             if record.status != "finished":
                 _train_in(folder, replace(record, acting=acting), config, env, rollouts, devices)
                 say(f"Finished {folder}")
