@@ -11,6 +11,7 @@ import pytest
 from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
 from desk import Desk
 from filelock import FileLock
+from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from mjxbigym import downloads
@@ -91,6 +92,7 @@ def run(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def command(*arguments):
+        ConfigStore.instance().repo.pop("agent_preset", None)  # as in a new process
         monkeypatch.setattr(sys, "argv", ["mjxbigym", *map(str, arguments)])
         try:
             with contextlib.redirect_stdout(io.StringIO()) as printed:

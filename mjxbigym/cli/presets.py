@@ -23,6 +23,7 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
     choices = plain.hydra.runtime.choices
     if _GROUP not in choices:
         return
+    store = ConfigStore.instance()
     name = f"{choices.agent}_{choices.preset}"
     preset = _section(_section(_section(plain, "agent"), "presets"), choices.preset)
     changes = OmegaConf.create({key: preset[key] for key in preset if key != "tasks"})
@@ -30,12 +31,12 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
     if not for_any_task:
         changes.merge_with(_section(by_task, str(OmegaConf.select(plain, "task"))))
     elif by_task:
+        store.store("none", {}, _GROUP, package="_global_")
         unset = OmegaConf.merge(hydra.compose(config_name, [*overrides, f"{_GROUP}=none"]), changes)
         for key in {key for task in by_task for key in flatten(_section(by_task, str(task)))}:
             usual = f"agent.presets.{choices.preset}.tasks.{_OTHER_TASKS}.{key}"
             OmegaConf.update(changes, usual, OmegaConf.select(unset, key))
             OmegaConf.update(changes, key, f"${{preset_for_task:{choices.preset},{key}}}")
-    store = ConfigStore.instance()
     if changes or _GROUP in store.repo:  # an empty one replaces what an earlier command of this process stored
         store.store(name, OmegaConf.to_container(changes), _GROUP, package="_global_")
 
