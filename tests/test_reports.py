@@ -167,7 +167,7 @@ def test_lines_with_nan_in_them_or_a_macs_line_ends_are_read_and_kept(tmp_path):
 
 def test_a_table_is_printed_in_any_locale(tmp_path):
     written(tmp_path / "scores", played("a", [1], episodes=1), played("b", [0], episodes=1))
-    assert "50.0 \\xb1 50.0" in mjxbigym_in(tmp_path, "report", PYTHONIOENCODING="ascii").stdout
+    assert "50.0 ± 50.0" in mjxbigym_in(tmp_path, "report", PYTHONIOENCODING="ascii").stdout
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def run_command(
     if sys.platform == "win32":
         sys.exit("Error: mjxbigym does not run on Windows itself. Install it within WSL 2.")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a table has ±, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # a table has ±, whatever the locale
     _set_variables()
     arguments, mistakes = None, list[Exception]()
 
