@@ -73,8 +73,10 @@ def read_runs(root: Path) -> dict[Path, RunRecord]:
     folders = folders_holding(root, RECORD, skipped=("checkpoints", "episodes", "resume", "wandb"))
     found = {folder: RunRecord.read(folder) for folder in folders}
     best: dict[str, Path] = {}
-    for folder in sorted(found, key=lambda folder: _progress(folder, found[folder]), reverse=True):
-        best.setdefault(found[folder].id, folder)
+    for folder, record in found.items():
+        other = best.setdefault(record.id, folder)
+        if other != folder and _progress(folder, record) > _progress(other, found[other]):
+            best[record.id] = folder
     return {folder: found[folder] for folder in sorted(best.values())}
 
 

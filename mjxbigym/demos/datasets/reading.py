@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from mjxbigym.files import UNREADABLE_ARCHIVE
 from mjxbigym.identity import array_digest, digest
 from mjxbigym.protocol import CONTROL_HZ, EVALUATION_SEEDS
 from mjxbigym.released import released_dataset_digest
+from mjxbigym.reports.scores import group
 
 METADATA = "metadata.json"
 INFO = "meta/info.json"
@@ -127,28 +128,33 @@ class Dataset:
                 f"{self.folder} has {frames} of its {self._frames} rows (total_frames). Copy it again, whole."
             )
         with self._reading(STARTS):
-            starts = self._json(STARTS)["episodes"] if (self.folder / STARTS).exists() else {}
+            start_of = self._start_finder(places)
         for number in self._first(sorted(places), count):
             parts = [self._columns(path, [*OF_STATES, *OF_STEPS], number) for path in places[number]]
             columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             with self._reading(STARTS):
-                records = self._start_of(number, columns, starts, places.keys()).get("arrays", {})
+                records = start_of(number, columns).get("arrays", {})
                 start = {name: np.array(record["data"], record["dtype"]) for name, record in records.items()}
             # The last row has the final state, but only repeats the step before it.
             yield _split(f"Episode {number} of {self.folder}", columns, slice(None, -1), start)
 
-    def _start_of(self, number: int, columns: Arrays, starts: dict[str, Any], numbers: Collection[int]) -> Any:
-        """LeRobot's tools number the episodes afresh when they delete or merge some, and know nothing of this file."""
-        own = states_digest(columns.get("full_qpos", np.zeros(0)))
-        matching = [start for start in starts.values() if start.get(STATES_DIGEST) == own]
-        if len(matching) == 1:
-            return matching[0]
-        if starts and set(starts) != set(map(str, numbers)):
-            raise UserError(
-                f"{self.folder} has {len(numbers)} episodes, but its {STARTS} has the seeds of {len(starts)}, so it is "
-                "not known which belongs to which. Number those as the episodes now are, or use the original."
-            )
-        return starts.get(str(number), {})
+    def _start_finder(self, numbers: Collection[int]) -> Callable[[int, Arrays], Any]:
+        """LeRobot's tools number the episodes afresh when they delete or merge some, and know nothing of `STARTS`."""
+        starts = self._json(STARTS)["episodes"] if (self.folder / STARTS).exists() else {}
+        by_states = group(starts.values(), lambda start: start.get(STATES_DIGEST))
+        is_renumbered = bool(starts) and set(starts) != set(map(str, numbers))
+
+        def start_of(number: int, columns: Arrays) -> Any:
+            if len(matching := by_states[states_digest(columns.get("full_qpos", np.zeros(0)))]) == 1:
+                return matching[0]
+            if is_renumbered:
+                raise UserError(
+                    f"{self.folder} has {len(numbers)} episodes, but its {STARTS} has the seeds of {len(starts)}, so "
+                    "it is not known which belongs to which. Number those as the episodes now are, or use the original."
+                )
+            return starts.get(str(number), {})
+
+        return start_of
 
     def _from_npz(self, count: int | None) -> Iterator[Recorded]:
         for path in self._first(self._files(), count):
@@ -172,10 +178,10 @@ class Dataset:
         """Each as [rows, width], whether it was stored as lists or as scalars."""
         with self._reading(path), pq.ParquetFile(path) as file:
             present, parts = [name for name in names if name in file.schema_arrow.names], []
-            for group in range(file.num_row_groups):
-                wanted = _numbers(file.read_row_group(group, ["episode_index"])["episode_index"])[:, 0] == episode
+            for row_group in range(file.num_row_groups):
+                wanted = _numbers(file.read_row_group(row_group, ["episode_index"])["episode_index"])[:, 0] == episode
                 if episode is None or wanted.any():
-                    table = file.read_row_group(group, present)
+                    table = file.read_row_group(row_group, present)
                     parts.append(table if episode is None else table.filter(wanted))
             return {name: _numbers(pa.concat_tables(parts)[name]) for name in present}
 
