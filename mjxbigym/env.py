@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +16,19 @@ from mjxbigym.limits import FRAME_BYTES, Need, check_fit
 from mjxbigym.protocol import HOLD_STEPS, IMAGE_SIZE, WARMUP_STEPS
 from mjxbigym.sim import joints
 from mjxbigym.sim.content import FixedScene
-from mjxbigym.sim.engines import check_engine, choose_engine, make_engine
+from mjxbigym.sim.engines import check_engine, choose_engine, choose_physics, make_engine
 from mjxbigym.sim.pelvis import has_fallen
 from mjxbigym.sim.physics import Physics
-from mjxbigym.sim.rendering import Renderer
-from mjxbigym.sim.scene import PHYSICS, build_scene
+from mjxbigym.sim.rendering import (
+    Camera,
+    RobotCameras,
+    Shots,
+    check_renderer,
+    choose_renderer,
+    geom_colours,
+    make_renderer,
+)
+from mjxbigym.sim.scene import SCENES, build_scene
 from mjxbigym.state import EnvState
 from mjxbigym.tasks import get_task
 from mjxbigym.tasks.content import task_content
@@ -45,6 +54,8 @@ class Env:
         max_contacts: int | None,
         blank_cameras: bool = False,
         devices: int = 1,
+        scene: str = "simple",
+        renderer: str = "auto",
     ):
         check_count("num_envs", num_envs)
         self.devices = Devices(devices)
@@ -55,9 +66,10 @@ class Env:
         self.num_envs = num_envs
         self.wbc = wbc
         self.physics = physics
+        self.scene = scene
         self.max_contacts = max_contacts
-        self.model = build_scene(task.props, physics, task.touches)
-        self.engine_name, self.engine_reason = choose_engine(engine, physics, num_envs)
+        self.model = build_scene(task.props, physics, task.touches, scene)
+        self.engine_name, self.engine_reason = choose_engine(engine, physics, num_envs, scene)
         contacts = 0 if self.engine_name == "native" else num_envs * max_contacts * _CONTACT_BYTES
         images = num_envs * FRAME_BYTES
         check_fit(
@@ -67,7 +79,8 @@ class Env:
             ]
         )
         self.engine = make_engine(self.engine_name, self.model, max_contacts)
-        self.renderer, self.blank_cameras = Renderer(self.model), blank_cameras
+        self.renderer_name, self.blank_cameras = choose_renderer(renderer, self.model), blank_cameras
+        self.renderer, self.cameras = make_renderer(self.renderer_name, self.model), RobotCameras(self.model)
 
         self.action_low, self.action_high = map(jnp.asarray, actions.action_ranges(task.torso_pitch))
         self.action_size = len(self.action_low)
@@ -90,11 +103,17 @@ class Env:
         self._observe_slots = jax.jit(self._draw_and_sense_slots, static_argnames="size")
         self._clip = jax.jit(lambda action: jnp.where(jnp.isinf(action), action, jnp.clip(action, -1, 1)))
         self._to_physical = jax.jit(self.denormalize_action)
-        self._scene = FixedScene(self.model)
+        self._fixed = FixedScene(self.model)
 
     @cached_property
     def task_content(self) -> dict[str, str]:
-        return task_content(self.task, self.model, self.physics)
+        return task_content(self.task, self.model, self.physics, self.scene)
+
+    def settings(self, **changes: Any) -> dict[str, Any]:
+        """The arguments that make an `Env` like this one but for `changes`, on one device."""
+        kept = "task", "num_envs", "wbc", "physics", "max_contacts", "blank_cameras", "scene"
+        chosen = {"engine": self.engine_name, "renderer": self.renderer_name}
+        return {name: getattr(self, name) for name in kept} | chosen | changes
 
     @property
     def episode_bytes(self) -> int:
@@ -102,7 +121,7 @@ class Env:
         return 4 * self.task.time_limit * (self.model.nq + self.model.nv + self.action_size)
 
     def check_model(self) -> None:
-        if not self._scene.is_intact():
+        if not self._fixed.is_intact():
             raise UserError(
                 "env.model has been edited, which the physics and the cameras would not follow. Undo that, and change "
                 "the scene through a task's props. For MuJoCo's own tools, edit copy.copy(env.model)."
@@ -186,12 +205,12 @@ class Env:
         )
         return jnp.concatenate(parts, axis=1)
 
-    def colours(self, lit: jax.Array) -> jax.Array:
-        """Of every geom, [N, ngeom, 3]."""
-        colours = jnp.broadcast_to(self.model.geom_rgba[:, :3], (len(lit), self.model.ngeom, 3))
-        for (geom, _), lamp, is_lit in zip(self._lamps, self.task.lamps, lit.T, strict=True):
-            colours = colours.at[:, geom].set(jnp.where(is_lit[:, None], np.array(lamp.colour), colours[:, geom]))
-        return colours
+    def draw(
+        self, physics: Physics, lit: jax.Array, cameras: Camera, height: int, width: int, wanted: ArrayLike = True
+    ) -> jax.Array:
+        """Pictures from `cameras` [N, C], as uint8 [N, C, height, width, 3]. Worlds not `wanted` [N] stay black."""
+        shots = Shots.of_worlds(physics, self._colours(lit), cameras, jnp.broadcast_to(wanted, len(lit)))
+        return self.renderer.draw(shots, height, width).reshape(len(lit), -1, height, width, 3)
 
     def lay_out(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """`qpos` and `mocap_pos` before the warm-up."""
@@ -215,10 +234,19 @@ class Env:
             raise UserError(f"{self.task.name} has {self.action_size} action slots; got shape {values.shape}.")
         return values
 
+    def _colours(self, lit: jax.Array) -> jax.Array:
+        """Of every geom, [N, ngeom, 4]."""
+        colours = jnp.tile(geom_colours(self.model), (len(lit), 1, 1))
+        for (geom, _), lamp, is_lit in zip(self._lamps, self.task.lamps, lit.T, strict=True):
+            colours = colours.at[:, geom, :3].set(
+                jnp.where(is_lit[:, None], np.array(lamp.colour), colours[:, geom, :3])
+            )
+        return colours
+
     def _draw_and_sense(
         self, physics: Physics, lit: jax.Array, wanted: jax.Array, size: int = IMAGE_SIZE
     ) -> Observation:
-        rgb = self.renderer.robot_views(physics, self.colours(lit), wanted & (not self.blank_cameras), size)
+        rgb = self.draw(physics, lit, self.cameras(physics), size, size, wanted & (not self.blank_cameras))
         return Observation(rgb, self.proprioception(physics.qpos, physics.qvel))
 
     def _draw_and_sense_slots(
@@ -279,11 +307,14 @@ class Env:
         return select(state.done, state.replace(reward=jnp.zeros_like(state.reward)), judged)
 
 
-def check_settings(engine: str, wbc: str, physics: str, max_contacts: int | None) -> None:
+def check_settings(
+    engine: str, wbc: str, physics: str, max_contacts: int | None, scene: str = "simple", renderer: str = "auto"
+) -> None:
     """What can be checked of a command's settings without starting a device."""
-    check_choice("physics", physics, PHYSICS)
+    check_engine(engine, choose_physics(physics, engine), scene)
     check_choice("wbc", wbc, CONTROLLERS)
-    check_engine(engine, physics)
+    check_choice("scene", scene, SCENES)
+    check_renderer(renderer, scene)
     if max_contacts is not None:
         check_count("max_contacts", max_contacts)
         if engine == "native":
@@ -295,12 +326,15 @@ def make(
     num_envs: int = 1,
     engine: str = "auto",
     wbc: str = "auto",
-    physics: str = "fast",
+    physics: str = "auto",
     max_contacts: int | None = None,
     blank_cameras: bool = False,
     devices: int = 1,
+    scene: str = "simple",
+    renderer: str = "auto",
 ) -> Env:
     """Build a batch of environments for one of `TASKS`, or your own. See `docs/environment.md`."""
     task = task if isinstance(task, Task) else get_task(task)
-    check_settings(engine, wbc, physics, max_contacts)
-    return Env(task, num_envs, engine, load_controller(wbc), physics, max_contacts, blank_cameras, devices)
+    check_settings(engine, wbc, physics, max_contacts, scene, renderer)
+    physics, controller = choose_physics(physics, engine), load_controller(wbc)
+    return Env(task, num_envs, engine, controller, physics, max_contacts, blank_cameras, devices, scene, renderer)

@@ -13,7 +13,6 @@ import mujoco
 from mjxbigym.env import Env
 from mjxbigym.identity import digest
 from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS
-from mjxbigym.sim.rendering import RENDERER
 from mjxbigym.tasks.content import changed_parts, official_time_limit
 
 OF_THE_TASK = ("scene", "rules", "layouts", "time_limit")  # the keys of a fingerprint that say what the task is
@@ -26,11 +25,12 @@ def fingerprint(env: Env) -> dict[str, Any]:
         "task": env.task.name,
         **env.task_content,
         "physics": env.physics,
+        "models": env.scene,
         "engine": env.engine_name,
         "mujoco": mujoco.__version__,
         "wbc": env.wbc.name,
         "wbc_weights": env.wbc.digest,
-        "renderer": "blank" if env.blank_cameras else RENDERER,
+        "renderer": "blank" if env.blank_cameras else env.renderer.edition,
         "warmup_steps": WARMUP_STEPS,
         "hold_steps": HOLD_STEPS,
         "time_limit": env.task.time_limit,
@@ -46,10 +46,12 @@ def filed_name(env: Env) -> str:
 
 
 def simulation_departures(env: Env, reference: str = "paper") -> list[str]:
-    """Where the task, the physics and the controller are not upstream's."""
+    """Where the task, the physics, the look and the controller are not upstream's."""
     time_limit = official_time_limit(env.task.name) or env.task.time_limit
     choices = (
         ("physics", env.physics, "reference"),
+        ("scene", env.scene, "upstream"),
+        ("renderer", env.renderer_name, "opengl"),
         ("wbc", env.wbc.name, "groot"),
         ("time_limit", env.task.time_limit, time_limit),
     )
@@ -78,5 +80,6 @@ def _processor() -> str:
 
 def describe_choices(env: Env) -> str:
     return (
-        f"engine={env.engine_name} ({env.engine_reason}), wbc={env.wbc.name} ({env.wbc.reason}), physics={env.physics}"
+        f"engine={env.engine_name} ({env.engine_reason}), wbc={env.wbc.name} ({env.wbc.reason}), "
+        f"physics={env.physics}, scene={env.scene}, renderer={env.renderer_name}"
     )

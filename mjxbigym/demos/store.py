@@ -18,7 +18,7 @@ _SPARE_ATTEMPTS = 20
 
 
 def scripted_demos(env: Env, count: int) -> list[Episode]:
-    """The first `count` successes on seeds 1, 2, ..., for the task, controller and physics of `env`.
+    """The first `count` successes on seeds 1, 2, ..., for the task, controller, physics and scene of `env`.
 
     They always come from the native engine, because the scripts run on the host. Every engine then trains on the same.
     """
@@ -39,7 +39,7 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
 
 
 def cached_attempts(env: Env) -> list[Episode]:
-    """Every episode that the demonstrator has played for this task, controller and physics, failures included."""
+    """Every episode that the demonstrator has played for this task, controller, physics and scene, failures included."""
     paths = sorted(_folder(_studio(env)).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
     return [Episode.load(path) for path in paths]
 
@@ -53,8 +53,9 @@ def _make_missing(studio: Env, paths: dict[int, Path]) -> None:
 
 
 def _studio(env: Env) -> Env:
-    return Env(env.task, BATCH, "native", env.wbc, env.physics, env.max_contacts)
+    return Env(**env.settings(num_envs=BATCH, engine="native"))
 
 
 def _folder(studio: Env) -> Path:
-    return cache_folder() / "demos" / studio.task.name / digest([script_digest(studio.task), fingerprint(studio)])
+    conditions = fingerprint(studio) | {"renderer": None}  # scripts see no pictures
+    return cache_folder() / "demos" / studio.task.name / digest([script_digest(studio.task), conditions])

@@ -48,7 +48,7 @@ def first_states(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]
 def replay_demos(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> list[Replayed]:
     """On the engine of `env`. A replay may take one hold longer than the longest demonstration."""
     task = replace(env.task, time_limit=min(env.task.time_limit, max(map(len, demos)) + HOLD_STEPS))
-    env = Env(task, env.num_envs, env.engine_name, env.wbc, env.physics, env.max_contacts)
+    env = Env(**env.settings(task=task))
     starts = dict(enumerate(first_states(env, demos, snapshots)))
     playback = _Playback(demos)
     results = []

@@ -46,7 +46,7 @@ def _pickled_settings(env: Env) -> bytes | None:
     """None for a user's task that holds something which cannot leave this process, such as an open file."""
     controller = dataclasses.replace(env.wbc, networks=jax.device_get(env.wbc.networks))
     try:
-        return cloudpickle.dumps((env.task, BATCH, "native", controller, env.physics, None))
+        return cloudpickle.dumps(env.settings(wbc=controller))
     except (pickle.PicklingError, TypeError):
         return None
 
@@ -54,7 +54,7 @@ def _pickled_settings(env: Env) -> bytes | None:
 def _start_worker(settings: bytes) -> None:
     global _worker_env
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    _worker_env = Env(*pickle.loads(settings))
+    _worker_env = Env(**pickle.loads(settings))
 
 
 def _play_in_worker(seeds: Sequence[int]) -> list[Episode]:

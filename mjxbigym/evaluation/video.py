@@ -42,7 +42,7 @@ def frame_drawer(env: Env) -> Callable[[EnvState], jax.Array]:
     def draw(state: EnvState) -> jax.Array:
         size = len(state.qpos)
         cameras = jax.tree.map(lambda field: jnp.broadcast_to(field, (size, 1, *field.shape)), camera)
-        outside = env.renderer.views(state.physics, env.colours(state.lit), cameras, _HEIGHT, _WIDTH)[:, 0]
+        outside = env.draw(state.physics, state.lit, cameras, _HEIGHT, _WIDTH)[:, 0]
         seen = env.observe(state).rgb.reshape(size, -1, IMAGE_SIZE, 3).repeat(_ZOOM, 1).repeat(_ZOOM, 2)
         return jnp.concatenate([outside, seen], axis=2)
 

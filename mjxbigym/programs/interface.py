@@ -161,15 +161,13 @@ def _number(camera: str) -> int:
 
 @lru_cache(maxsize=1)
 def _senses(env: Env) -> Any:
-    return jax.jit(
-        lambda physics: (env.proprioception(physics.qpos, physics.qvel), env.renderer.robot_cameras(physics))
-    )
+    return jax.jit(lambda physics: (env.proprioception(physics.qpos, physics.qvel), env.cameras(physics)))
 
 
 @lru_cache(maxsize=8)
 def _drawer(env: Env, width: int, height: int) -> Any:
     def draw(physics: Physics, lit: jax.Array, number: jax.Array) -> jax.Array:
-        camera = jax.tree.map(lambda field: field[:, number, None], env.renderer.robot_cameras(physics))
-        return env.renderer.views(physics, env.colours(lit), camera, height, width)
+        camera = jax.tree.map(lambda field: field[:, number, None], env.cameras(physics))
+        return env.draw(physics, lit, camera, height, width)
 
     return jax.jit(draw)

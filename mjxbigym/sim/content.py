@@ -1,5 +1,6 @@
 """A compiled scene by its content."""
 
+import copy
 import re
 
 import mujoco
@@ -17,8 +18,7 @@ _LEFT_OUT = re.compile(
 
 def scene_digest(model: mujoco.MjModel) -> str:
     """A digest of the whole model and its solver's options. It is the same on every processor."""
-    fields = {name: getattr(model, name) for name in dir(model) if not _LEFT_OUT.search(name)}
-    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray) and value.any()}
+    arrays = {name: array for name, array in _arrays(model).items() if array.any()}
     # Where two moments are equal, the principal axes are arbitrary and the tensor is not.
     axes = Rotation.from_quat(arrays.pop("body_iquat"), scalar_first=True).as_matrix()
     arrays["body_inertia"] = axes * model.body_inertia[:, None] @ axes.transpose(0, 2, 1)
@@ -27,21 +27,28 @@ def scene_digest(model: mujoco.MjModel) -> str:
 
 
 class FixedScene:
-    """Notices an edit to a model that has already been compiled into other code."""
+    """Notices an edit to a model that has already been compiled into other code.
+
+    Meshes and textures are too large to compare at every step, so they are made read-only instead. Settings that only
+    MuJoCo's viewer reads, such as `model.vis`, may change.
+    """
 
     def __init__(self, model: mujoco.MjModel):
-        self._model = model
-        self._bytes = self._saved()
-        self._digest = scene_digest(model)
+        self._model, self._watched = model, []
+        for name, array in _arrays(model).items():
+            if name.startswith(("mesh_", "tex_")):
+                array.flags.writeable = False
+            elif array.size:
+                self._watched.append(array.data)
+        self._content = self._read()
 
     def is_intact(self) -> bool:
-        """Settings that only MuJoCo's viewer reads, such as `model.vis`, may change."""
-        if (saved := self._saved()) != self._bytes:
-            if scene_digest(self._model) != self._digest:
-                return False
-            self._bytes = saved
-        return True
+        return self._read() == self._content
 
-    def _saved(self) -> bytes:
-        mujoco.mj_saveModel(self._model, None, buffer := np.zeros(mujoco.mj_sizeModel(self._model), np.uint8))
-        return buffer.tobytes()
+    def _read(self) -> tuple[bytes, mujoco.MjOption]:
+        return b"".join(self._watched), copy.copy(self._model.opt)
+
+
+def _arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    fields = {name: getattr(model, name) for name in dir(model) if not _LEFT_OUT.search(name)}
+    return {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}

@@ -28,6 +28,9 @@ PINCH_POINT = (0.148, 0.0, 0.0)  # in the wrist-yaw frame
 CAMERA_FOVY = 60  # degrees
 # m. Upstream's pads lie on the fingers' inner faces, which close to 5.8 mm. Flush pads could not grip a plate's rim.
 _PAD_RELIEF = 0.0025
+_FINGERS = ((1, -1), (2, 1))  # each one's number, and the sign of its y
+STAND_IN = "stands for a mesh"  # the `info` of what `scene=upstream` removes
+_LINKS = json.loads(resources.files(__package__).joinpath("g1_links.json").read_bytes())
 
 
 def build_robot() -> mujoco.MjSpec:
@@ -36,12 +39,11 @@ def build_robot() -> mujoco.MjSpec:
     _add_pelvis_joints(spec.body("pelvis"))
     for servo in joints.SERVOS:
         _add_servo(spec, servo)
+    _add_stand_ins(spec)
     for side in joints.SIDES:
         _add_foot(spec.body(f"{side}_ankle_roll_link"))
         _add_hand(spec, side)
     spec.body("torso_link").add_camera(name="head", pos=(0.12, 0, 0.37), euler=(0, -0.52, -1.57), fovy=CAMERA_FOVY)
-    _exclude_rounded_ends(spec)
-    add_shell(spec)
     return spec
 
 
@@ -56,18 +58,30 @@ def arms_only() -> mujoco.MjModel:
 
 
 def _add_links(spec: mujoco.MjSpec) -> None:
-    links = json.loads(resources.files(__package__).joinpath("g1_links.json").read_text())
-    for name, link in links.items():
+    for name, link in _LINKS.items():
         parent = spec.body(link["parent"]) if link["parent"] else spec.worldbody
         body = parent.add_body(name=name, pos=link["pos"], quat=link["quat"])
         set_inertia(body, link["mass"], link["com"], link["inertia"])
-        for capsule in link["capsules"]:
-            add_capsule(body, SKIN, None, capsule[:3], capsule[3:6], capsule[6])
-        if "hull" in link:
-            spec.add_mesh(name=name, uservert=list(itertools.chain(*link["hull"])))
-            add_geom(body, SKIN, None, type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name)
     contour = spec.body("pelvis").add_body(name="pelvis_contour_link")
     set_inertia(contour, 0.001, (0, 0, 0), (1e-7, 1e-7, 1e-7, 0, 0, 0))
+
+
+def _add_stand_ins(spec: mujoco.MjSpec) -> None:
+    """The simple shapes that take the place of Unitree's meshes."""
+    for name, link in _LINKS.items():
+        for capsule in link["capsules"]:
+            add_capsule(spec.body(name), SKIN, None, capsule[:3], capsule[3:6], capsule[6])
+        if "hull" in link:
+            spec.add_mesh(name=name, uservert=list(itertools.chain(*link["hull"])))
+            add_geom(spec.body(name), SKIN, None, type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name)
+    for side, (number, out) in itertools.product(joints.SIDES, _FINGERS):
+        # The finger tapers from 16 mm to 4 mm: a thick root, then the pad alone at the tip.
+        finger = spec.body(f"{side}_dex1_finger_link_{number}")
+        add_box(finger, SKIN, None, (0.078, 0.122), (out * 0.024, out * 0.037), about(0, 0.0135))
+    _exclude_rounded_ends(spec)
+    add_shell(spec)
+    for element in (*spec.geoms, *spec.excludes):
+        element.info = STAND_IN
 
 
 def _add_pelvis_joints(pelvis: mujoco.MjsBody) -> None:
@@ -108,10 +122,8 @@ def _add_hand(spec: mujoco.MjSpec, side: str) -> None:
     wrist = spec.body(f"{side}_wrist_yaw_link")
     wrist.add_site(name=f"{side}_end_effector", pos=PINCH_POINT, group=3)
     wrist.add_camera(name=f"{side}_wrist", pos=(0.12, 0, 0.04), euler=(0, -0.87, -1.57), fovy=CAMERA_FOVY)
-    for number, out in ((1, -1), (2, 1)):
-        # The finger tapers from 16 mm to 4 mm: a thick root, then the pad alone at the tip.
+    for number, out in _FINGERS:
         finger = spec.body(f"{side}_dex1_finger_link_{number}")
-        add_box(finger, SKIN, None, (0.078, 0.122), (out * 0.024, out * 0.037), about(0, 0.0135))
         add_box(finger, PAD, None, (0.0775, 0.1433), (out * (0.0229 - _PAD_RELIEF), out * 0.0279), about(0, 0.013))
 
 

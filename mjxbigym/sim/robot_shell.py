@@ -2,9 +2,10 @@
 
 import mujoco
 
-from mjxbigym.sim.shapes import GHOST, about, add_box, draw_cylinder, draw_ellipsoid, grey
+from mjxbigym.sim.shapes import GHOST, about, add_box, add_slab, draw_cylinder, draw_ellipsoid, grey
 
 LIGHT, DARK, BLACK = grey(0.7), grey(0.2), grey(0.08)
+GRIPPER, FINGERS = (0.792, 0.82, 0.933), {1: grey(0.412), 2: (0.898, 0.918, 0.929)}  # as in Unitree's URDF
 
 
 def add_shell(spec: mujoco.MjSpec) -> None:
@@ -32,7 +33,7 @@ def _draw_leg(spec: mujoco.MjSpec, side: str, out: int) -> None:
     draw_cylinder(spec.body(f"{side}_hip_roll_link"), LIGHT, (0.032, 0, 0.02), (0.026, 0, -0.125), 0.047)
     draw_cylinder(spec.body(f"{side}_hip_yaw_link"), LIGHT, (0.003, 0, 0), (-0.072, out * -0.004, -0.17), 0.046)
     shin = spec.body(f"{side}_knee_link")
-    draw_cylinder(shin, DARK, (0, -0.044, 0), (0, 0.044, 0), 0.046)
+    draw_cylinder(shin, LIGHT, (0, -0.044, 0), (0, 0.044, 0), 0.046)
     draw_ellipsoid(shin, LIGHT, (0.01, 0, -0.115), (0.05, 0.038, 0.15))
     draw_cylinder(shin, LIGHT, (0.005, 0, -0.15), (0, 0, -0.31), 0.024)
     add_box(spec.body(f"{side}_ankle_roll_link"), GHOST, DARK, (-0.062, 0.135), about(0, 0.036), (-0.035, -0.005))
@@ -44,16 +45,19 @@ def _draw_arm(spec: mujoco.MjSpec, side: str, out: int) -> None:
     draw_cylinder(spec.body(f"{side}_shoulder_roll_link"), LIGHT, (0, 0, 0), (0, out * 0.006, -0.08), 0.03)
     draw_cylinder(spec.body(f"{side}_shoulder_yaw_link"), LIGHT, (0, 0, 0.03), (0.013, 0, -0.07), 0.033)
     elbow = spec.body(f"{side}_elbow_link")
-    draw_cylinder(elbow, DARK, (0, -0.034, 0), (0, 0.034, 0), 0.031)
+    draw_cylinder(elbow, LIGHT, (0, -0.034, 0), (0, 0.034, 0), 0.031)
     draw_cylinder(elbow, LIGHT, (0.01, 0, -0.008), (0.125, 0, -0.01), 0.03)
     draw_cylinder(spec.body(f"{side}_wrist_pitch_link"), LIGHT, (-0.02, 0, 0), (0.06, 0, 0), 0.028)
     draw_cylinder(spec.body(f"{side}_wrist_yaw_link"), LIGHT, (0, 0, 0), (0.042, 0, 0), 0.025)
 
 
 def _draw_gripper(spec: mujoco.MjSpec, side: str) -> None:
-    add_box(spec.body(f"{side}_dex1_base_link"), GHOST, grey(0.35), (0, 0.069), about(0, 0.028), about(0, 0.028))
+    """The fingers fill a third of a wrist camera's picture, so they follow the real outline closely."""
+    draw_cylinder(spec.body(f"{side}_dex1_base_link"), GRIPPER, (0, 0, 0), (0.066, 0, 0), 0.027)
     for number, out in ((1, -1), (2, 1)):
-        finger = spec.body(f"{side}_dex1_finger_link_{number}")
-        add_box(finger, GHOST, DARK, (0.069, 0.079), (out * 0.002, out * 0.039), about(0, 0.012))
-        add_box(finger, GHOST, DARK, (0.079, 0.116), (out * 0.0229, out * 0.037), about(0, 0.0135))
-        add_box(finger, GHOST, BLACK, (0.116, 0.1433), (out * 0.0229, out * 0.029), about(0, 0.008))
+        finger, colour = spec.body(f"{side}_dex1_finger_link_{number}"), FINGERS[number]
+        add_box(finger, GHOST, colour, (0.053, 0.065), about(0, 0.039), (-out * 0.007, -out * 0.019))  # its rack
+        add_box(finger, GHOST, colour, (0.065, 0.115), (out * 0.0235, out * 0.0335), about(0, 0.0143))
+        add_slab(finger, GHOST, colour, (0.111, out * 0.032, 0), (0.019, 0.0045, 0.0085), (0, 0, -out * 15))  # its back
+        for up in (-1, 1):  # the tip narrows on three sides
+            add_slab(finger, GHOST, colour, (0.1274, out * 0.0265, up * 0.0046), (0.0152, 0.003, 0.0042), (0, up * 22.5, 0))

@@ -8,11 +8,13 @@ import mujoco
 
 from mjxbigym.errors import check_choice
 from mjxbigym.sim.robot import build_robot
-from mjxbigym.sim.shapes import Surface, add_geom
 from mjxbigym.sim.touches import Touch, add_touch_sensor
+from mjxbigym.sim.upstream import dress
+from mjxbigym.sim.world import add_world
 
 # Time step (s) and no-slip iterations. `mjx_jax` has no no-slip pass, so it cannot run `reference`.
-PHYSICS = {"fast": (0.002, 0), "reference": (0.001, 2)}
+PHYSICS = {"reference": (0.001, 2), "fast": (0.002, 0)}
+SCENES = ("simple", "upstream")
 FACING_ROBOT = -math.pi / 2  # the yaw that turns a fixture's front towards the robot
 
 
@@ -29,9 +31,12 @@ class Prop:
     yaw: float = 0
 
 
-def build_scene(props: Sequence[Prop], physics: str = "fast", touches: Sequence[Touch] = ()) -> mujoco.MjModel:
+def build_scene(
+    props: Sequence[Prop], physics: str = "reference", touches: Sequence[Touch] = (), scene: str = "simple"
+) -> mujoco.MjModel:
     """The robot's 39 joints come first in `qpos`, then those of `props` in order. Each of `touches` gets a sensor."""
     check_choice("physics", physics, PHYSICS)
+    check_choice("scene", scene, SCENES)
     spec = build_robot()
     spec.modelname = "mjxbigym"
     spec.option.timestep, spec.option.noslip_iterations = PHYSICS[physics]
@@ -39,8 +44,7 @@ def build_scene(props: Sequence[Prop], physics: str = "fast", touches: Sequence[
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     spec.option.impratio = 10
     spec.option.iterations = 50
-    spec.worldbody.add_light(pos=(0, 0, 3.5), dir=(0, 0, -1), type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
-    add_geom(spec.worldbody, Surface(), (0.2, 0.3, 0.4), name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+    add_world(spec)
     for prop in props:
         part = prop.build()
         part.option = spec.option
@@ -50,6 +54,8 @@ def build_scene(props: Sequence[Prop], physics: str = "fast", touches: Sequence[
             if not body.name:
                 for element in (body, *body.joints):
                     element.name = prop.name
+    if scene == "upstream":
+        dress(spec)
     for touch in dict.fromkeys(touches):
         add_touch_sensor(spec, touch)
     return spec.compile()

@@ -1,12 +1,13 @@
 """A task by its content, and whether that is the benchmark's own.
 
 `official.json` holds the content of the 20 tasks. After any change to the code that defines them,
-`python -m mjxbigym.tasks.content` writes it again.
+`python -m mjxbigym.tasks.content` writes it again. That needs upstream's models.
 """
 
 import functools
 import json
 import platform
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,20 @@ from mjxbigym.identity.traces import trace_digest
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS
 from mjxbigym.sim.content import scene_digest
 from mjxbigym.sim.physics import Physics
-from mjxbigym.sim.scene import PHYSICS, build_scene
+from mjxbigym.sim.scene import PHYSICS, SCENES, build_scene
 from mjxbigym.tasks import BUILT_IN
 from mjxbigym.tasks.task import Layout, Task
 
 OFFICIAL = Path(__file__).with_name("official.json")
 _LAYOUT_SEEDS = (*EVALUATION_SEEDS[:EVALUATION_EPISODES], *range(100))
-_DEFINING_FILES = ("tasks/*.py", "sim/*.py", "sim/*.json", "sim/props/*.py")
+_DEFINING_FILES = ("tasks/*.py", "sim/*.py", "sim/*.json", "sim/props/*.py", "sim/upstream/*.py", "sim/upstream/*.json")
 _SOURCE = digest(  # as it was when it was imported
     [source_digest(path) for pattern in _DEFINING_FILES for path in sorted(OFFICIAL.parents[1].glob(pattern))]
 )
 _MADE_WITH = {"scene": f"MuJoCo {mujoco.__version__} on {platform.machine()}", "rules": f"JAX {jax.__version__}"}
 
 
-def task_content(task: Task, model: mujoco.MjModel, physics: str) -> dict[str, str]:
+def task_content(task: Task, model: mujoco.MjModel, physics: str, scene: str) -> dict[str, str]:
     """Digests of its scene, its rules and its layouts.
 
     Another version of MuJoCo or JAX may compile the same task otherwise. There, a built-in task whose source is
@@ -43,7 +44,7 @@ def task_content(task: Task, model: mujoco.MjModel, physics: str) -> dict[str, s
     content = {"scene": scene_digest(model), "rules": _rules_digest(task, model), "layouts": _layouts_digest(task)}
     official = _official()
     if official["source"] == _SOURCE and any(replace(task, time_limit=own.time_limit) == own for own in BUILT_IN):
-        recorded = _official_content(task.name, physics)
+        recorded = _official_content(task.name, physics, scene)
         content |= {part: recorded[part] for part in differing_keys(official["made_with"], _MADE_WITH)}
     return content
 
@@ -55,7 +56,7 @@ def changed_parts(fingerprint: dict[str, Any]) -> list[str]:
     """
     if fingerprint["task"] not in _official()["tasks"]:
         return []
-    official = _official_content(fingerprint["task"], fingerprint["physics"])
+    official = _official_content(fingerprint["task"], fingerprint["physics"], fingerprint["models"])
     changed = [part for part in ("scene", "rules", "layouts") if fingerprint[part] != official[part]]
     return changed + ["time_limit"] * (fingerprint["time_limit"] > official["time_limit"])
 
@@ -64,14 +65,14 @@ def official_time_limit(name: str) -> int | None:
     return _official()["tasks"].get(name, {}).get("time_limit")
 
 
-def describe_built_in() -> dict[str, Any]:
+def describe_built_in(scenes: Sequence[str] = SCENES) -> dict[str, Any]:
     """What `official.json` must hold."""
     tasks = {}
     for task in BUILT_IN:
-        models = {physics: build_scene(task.props, physics, task.touches) for physics in PHYSICS}
+        build = functools.partial(build_scene, task.props, touches=task.touches)
         tasks[task.name] = {
-            "scene": {physics: scene_digest(model) for physics, model in models.items()},
-            "rules": _rules_digest(task, models["reference"]),
+            "scene": {scene: {name: scene_digest(build(name, scene=scene)) for name in PHYSICS} for scene in scenes},
+            "rules": _rules_digest(task, build()),
             "layouts": _layouts_digest(task),
             "time_limit": task.time_limit,
         }
@@ -83,9 +84,9 @@ def _official() -> dict[str, Any]:
     return json.loads(OFFICIAL.read_bytes())
 
 
-def _official_content(name: str, physics: str) -> dict[str, Any]:
+def _official_content(name: str, physics: str, scene: str) -> dict[str, Any]:
     task = _official()["tasks"][name]
-    return task | {"scene": task["scene"][physics]}
+    return task | {"scene": task["scene"][scene][physics]}
 
 
 def _rules_digest(task: Task, model: mujoco.MjModel) -> str:

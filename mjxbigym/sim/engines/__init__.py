@@ -8,6 +8,7 @@ import mujoco
 from mjxbigym.errors import UserError, check_choice
 from mjxbigym.hardware import on_cpu
 from mjxbigym.sim.physics import Engine
+from mjxbigym.sim.scene import PHYSICS
 
 ENGINES = ("auto", "mjx_warp", "mjx_jax", "native")
 
@@ -19,9 +20,19 @@ _NO_CARD = (
 )
 
 
-def check_engine(name: str, physics: str) -> None:
+def choose_physics(physics: str, engine: str) -> str:
+    """`auto` is upstream's, except on the one engine that cannot run it. That engine is then never the automatic one."""
+    check_choice("physics", physics, ["auto", *PHYSICS])
+    if physics != "auto":
+        return physics
+    return "fast" if engine == "mjx_jax" else "reference"
+
+
+def check_engine(name: str, physics: str, scene: str) -> None:
     """Refuse what cannot run. It starts no device."""
     check_choice("engine", name, ENGINES)
+    if name == "mjx_jax" and scene == "upstream":
+        raise UserError("scene=upstream has colliders that mjx_jax lacks. Use engine=native or engine=mjx_warp.")
     if name == "mjx_jax" and physics == "reference":
         raise UserError(
             "physics=reference needs a no-slip pass, which mjx_jax lacks. Use engine=native or engine=mjx_warp."
@@ -30,9 +41,9 @@ def check_engine(name: str, physics: str) -> None:
         raise UserError("engine=mjx_warp needs NVIDIA Warp. Install it with: pip install 'mujoco-mjx[warp]'")
 
 
-def choose_engine(name: str, physics: str, num_envs: int) -> tuple[str, str]:
+def choose_engine(name: str, physics: str, num_envs: int, scene: str = "simple") -> tuple[str, str]:
     """Resolve `auto`. Returns the engine's name and the reason for it."""
-    check_engine(name, physics)
+    check_engine(name, physics, scene)
     if name == "mjx_warp" and not on_cpu() and (obstacle := warp_obstacle()):
         raise UserError(f"engine=mjx_warp cannot run. {obstacle}.")
     if name != "auto":
@@ -43,7 +54,8 @@ def choose_engine(name: str, physics: str, num_envs: int) -> tuple[str, str]:
         return "native", f"the fastest for up to {_MOST_ON_HOST} environments"
     if (obstacle := warp_obstacle()) is None:
         return "mjx_warp", f"the fastest for over {_MOST_ON_HOST} environments"
-    return "native" if num_envs <= _MOST_ON_HOST_WITHOUT_WARP or physics == "reference" else "mjx_jax", obstacle
+    suits_jax = num_envs > _MOST_ON_HOST_WITHOUT_WARP and (physics, scene) == ("fast", "simple")
+    return "mjx_jax" if suits_jax else "native", obstacle
 
 
 def warp_obstacle() -> str | None:

@@ -3,8 +3,7 @@
 A control step is one call from JAX, which passes only the few arrays of `Physics`. The rest stays in Warp's memory.
 """
 
-import atexit
-import weakref
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,57 +13,43 @@ import warp
 from jax.scipy.spatial.transform import Rotation
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
 
-from mjxbigym.sim.engines.warp_worlds import Scene, Worlds
+from mjxbigym.sim.engines.warp_worlds import Worlds
 from mjxbigym.sim.physics import Engine, Faults, Physics, diverged
+from mjxbigym.sim.warp_runtime import UNCAPTURED, Buffers, buffers
 
 # The other flags report a solver or a collision query that stopped at its limit, which C MuJoCo also accepts.
 _FULL_BUFFERS = int(
     OverflowType.NEFC | OverflowType.NJMAX_NNZ | OverflowType.BROADPHASE | OverflowType.NARROWPHASE | OverflowType.CCD
 )
 
-# Compiled code names a scene by its place here, and may outlive the engine that it was traced from.
-_scenes: list[tuple[Scene, "weakref.ref[WarpEngine]"]] = []
-
 
 class WarpEngine(Engine):
     on_host = False
 
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
-        warp.config.log_level = warp.LOG_WARNING
-        for scene, engine in _scenes:
-            if engine() is None:
-                scene.release()
-        self._scene, self._number = Scene(model, max_contacts), len(_scenes)
-        _scenes.append((self._scene, weakref.ref(self)))
+        self._buffers = Buffers(self, partial(Worlds, model, max_contacts=max_contacts, is_deterministic=False))
 
     def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
         shapes = {"xpos": physics.xpos.shape[:2], "xquat": physics.xpos.shape[:2], "qacc": physics.qvel.shape}
         shapes |= {"sensordata": physics.touching.shape, "overflow": ctrl.shape[:1]}
         state = physics.qpos, physics.qvel, physics.qacc_warmstart
         qpos, qvel, qacc_warmstart, xpos, xquat, qacc, sensordata, flags = _step(
-            self._number, physics.mocap_pos, ctrl, *state, output_dims=shapes
+            self._buffers.number, physics.mocap_pos, ctrl, *state, output_dims=shapes
         )
         unstable = jax.vmap(diverged)(qpos, qvel, qacc) | (flags & int(OverflowType.BADQACC) != 0)
         stepped = Physics(qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, _matrices(xquat), sensordata > 0)
         return stepped, Faults(unstable, flags & _FULL_BUFFERS != 0)
 
     def place(self, physics: Physics) -> Physics:
-        xpos, xquat = _place(self._number, physics.mocap_pos, physics.qpos, output_dims=physics.xpos.shape[:2])
+        xpos, xquat = _place(self._buffers.number, physics.mocap_pos, physics.qpos, output_dims=physics.xpos.shape[:2])
         return physics.replace(xpos=xpos, xmat=_matrices(xquat))
 
     def repeat_exactly(self) -> None:
-        self._scene.release()
-        self._scene.is_deterministic = True
+        self._buffers.release()
+        self._buffers.make = partial(self._buffers.make, is_deterministic=True)
 
     def release(self) -> None:
-        self._scene.release()
-
-
-@atexit.register
-def _finish_pending_steps() -> None:
-    """One that calls Python while it shuts down can hang the process. A device runs its work in order."""
-    for device in jax.local_devices():
-        jnp.negative(jax.device_put(0, device)).block_until_ready()
+        self._buffers.release()
 
 
 def _matrices(quaternions: jax.Array) -> jax.Array:
@@ -73,7 +58,7 @@ def _matrices(quaternions: jax.Array) -> jax.Array:
 
 
 def _worlds(scene: int, rows: Any) -> Worlds:
-    return _scenes[scene][0].worlds(len(rows))
+    return buffers(scene).of_shape(len(rows))
 
 
 def _step_worlds(
@@ -109,7 +94,5 @@ def _place_worlds(
     worlds.read(xpos=xpos, xquat=xquat)
 
 
-# Warp can capture these calls as graphs itself, but then never frees them. `Worlds` captures its own instead.
-_UNCAPTURED = warp.JaxCallableGraphMode.NONE
-_step = warp.jax_callable(_step_worlds, 8, _UNCAPTURED, in_out_argnames=["qpos", "qvel", "qacc_warmstart"])
-_place = warp.jax_callable(_place_worlds, 2, _UNCAPTURED)
+_step = warp.jax_callable(_step_worlds, 8, UNCAPTURED, in_out_argnames=["qpos", "qvel", "qacc_warmstart"])
+_place = warp.jax_callable(_place_worlds, 2, UNCAPTURED)

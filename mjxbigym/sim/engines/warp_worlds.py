@@ -8,15 +8,14 @@ import mujoco
 import warp
 from mujoco.mjx.third_party import mujoco_warp
 
-from mjxbigym.progress import compiling
 from mjxbigym.sim.physics import substeps
+from mjxbigym.sim.warp_runtime import capture
 
 
 class Worlds:
     """A batch on Warp's current device. It is scratch space: every call loads the whole state."""
 
     def __init__(self, model: mujoco.MjModel, count: int, max_contacts: int, is_deterministic: bool):
-        self.device = warp.get_device()
         self._substeps = substeps(model)
         self._model = mujoco_warp.put_model(model)
         self._model.opt.warn_overflow = 0  # it is reported as a fault instead
@@ -62,28 +61,4 @@ class Worlds:
         return self._capture(mujoco_warp.kinematics)
 
     def _capture(self, stage: Callable[[mujoco_warp.Model, mujoco_warp.Data], None]) -> warp.Graph:
-        # On JAX's own stream, the graph would also take in what other threads enqueue while the kernels compile.
-        stream = warp.Stream(self.device) if self.device.is_cuda else None
-        with compiling("MuJoCo Warp's kernels"), warp.ScopedStream(stream), warp.ScopedCapture() as capture:
-            stage(self._model, self._data)
-        return capture.graph
-
-
-class Scene:
-    """Makes the `Worlds` of each device and batch size when they are first needed."""
-
-    def __init__(self, model: mujoco.MjModel, max_contacts: int):
-        self.is_deterministic = False
-        self._model, self._max_contacts = model, max_contacts
-        self._made: dict[tuple[str, int], Worlds] = {}
-
-    def worlds(self, count: int) -> Worlds:
-        key = warp.get_device().alias, count
-        if key not in self._made:
-            self._made[key] = Worlds(self._model, count, self._max_contacts, self.is_deterministic)
-        return self._made[key]
-
-    def release(self) -> None:
-        made, self._made = self._made, {}
-        for worlds in made.values():
-            warp.synchronize_device(worlds.device)  # their graphs may still be running
+        return capture(lambda: stage(self._model, self._data))

@@ -5,13 +5,15 @@ from typing import Literal
 import mujoco
 
 from mjxbigym.sim.props.moving_parts import add_door, add_slider
+from mjxbigym.sim.props.originals import stand_for
 from mjxbigym.sim.shapes import GHOST, Span, Surface, about, add_box, grey, new_spec, set_inertia
 
 WOOD = Surface(time_constant=0.004, impedance=(0.998, 0.998))
 WORKTOP = Surface(time_constant=0.004, impedance=(0.95, 0.98))
-WHITE, INSIDE, MOULDING, STEEL, OAK = grey(0.9), grey(0.62), grey(0.68), grey(0.4), (0.76, 0.64, 0.48)
+WHITE, INSIDE, MOULDING, STEEL, OAK = grey(1), grey(1), grey(0.75), grey(0.475), (0.76, 0.64, 0.48)
 
 DRAWER_TRAVEL = 0.38
+_BASE, _WALL = "kitchen/base_cabinet_600.xml", "kitchen/wall_cabinet_600.xml"
 
 
 def drawer_cabinet() -> mujoco.MjSpec:
@@ -21,6 +23,8 @@ def drawer_cabinet() -> mujoco.MjSpec:
     _add_drawer(carcass, "bottom_drawer", 0.1408, floor=0.148, height=0.294, front=(0.124, 0.467), handle=0.438)
     _add_drawer(carcass, "middle_drawer", 0.0654, floor=0.492, height=0.118, front=(0.468, 0.636), handle=0.5543)
     _add_drawer(carcass, "top_drawer", 0.0654, floor=0.664, height=0.118, front=(0.64, 0.808), handle=0.7263)
+    for ours, theirs in (("bottom", "big_1"), ("middle", "small_3"), ("top", "small_4")):
+        stand_for(spec.body(f"{ours}_drawer"), _BASE, f"drawer_{theirs}")
     return spec
 
 
@@ -29,6 +33,7 @@ def door_cabinet(hinge: Literal["left", "right"], shelf: bool = True, hob: bool 
     spec, carcass = _base_cabinet()
     if shelf:
         add_box(carcass, WOOD, INSIDE, about(0, 0.284), about(-0.2985, 0.25), about(0.474, 0.008))
+        stand_for(carcass, _BASE, "shelf")
     if hob:
         _add_hob(carcass)
     side = 1 if hinge == "left" else -1
@@ -36,6 +41,7 @@ def door_cabinet(hinge: Literal["left", "right"], shelf: bool = True, hob: bool 
     set_inertia(door, 0.0901, (side * -0.0009, -0.5622, 0.474), (0.00335, 0.005741, 0.002407, 0, 0, 0))
     _add_front(door, about(0, 0.296), -0.5693, about(0.474, 0.3465))
     _add_handle(door, side * -0.27, -0.587, 0.674, upright=True)
+    stand_for(door, _BASE, f"door_{hinge}")
     return spec
 
 
@@ -44,6 +50,7 @@ def closed_cabinet() -> mujoco.MjSpec:
     spec, carcass = _worktop()
     add_box(carcass, WOOD, WHITE, about(0, 0.3), (-0.549, -0.046), (0, 0.82))
     _add_front(carcass, about(0, 0.296), -0.5653, about(0.474, 0.3465))
+    stand_for(carcass, _BASE, "walls", "panel")
     return spec
 
 
@@ -55,12 +62,11 @@ def wall_cabinet(glazed: bool = False) -> mujoco.MjSpec:
     """Its doors are on the joints `door_right` and `door_left`. With solid doors it has a vent; `glazed`, none."""
     spec = new_spec()
     carcass = spec.worldbody.add_body(name="carcass")
+    add_box(carcass, WOOD, WHITE, about(0, 0.284), (-0.32, 0), about(1.466, 0.008), name="bottom")
+    stand_for(carcass, _WALL, "shelf_bottom")
     add_box(carcass, WOOD, INSIDE, about(0, 0.294), about(-0.022, 0.002), about(1.818, 0.354))
-    for name, z in (("bottom", 1.466), ("top", 2.17)):
-        add_box(carcass, WOOD, WHITE, about(0, 0.284), (-0.32, 0), about(z, 0.008), name=name)
+    add_box(carcass, WOOD, WHITE, about(0, 0.284), (-0.32, 0), about(2.17, 0.008), name="top")
     add_box(carcass, WOOD, INSIDE, about(0, 0.284), about(-0.17, 0.1475), about(1.818, 0.008))
-    if not glazed:
-        add_box(carcass, WOOD, grey(0.82), about(0, 0.298), about(-0.1825, 0.1375), about(1.4397, 0.017))
     for name, side in (("door_right", -1), ("door_left", 1)):
         add_box(carcass, WOOD, WHITE, about(side * 0.292, 0.008), (-0.32, 0), about(1.818, 0.36))
         door = add_door(carcass, name, hinge=(side * 0.292, -0.336, 0), axis=(0, 0, side), damping=0.01)
@@ -69,6 +75,11 @@ def wall_cabinet(glazed: bool = False) -> mujoco.MjSpec:
         set_inertia(door, heavier * 0.0366, (side * 0.146, -0.332, 1.818), inertia)
         (_add_frame if glazed else _add_front)(door, about(side * 0.147, 0.1465), -0.34, about(1.818, 0.356))
         _add_handle(door, side * 0.032, -0.355, 1.558, upright=True)
+        stand_for(door, _WALL, f"{name}_glass" if glazed else name)
+    stand_for(carcass, _WALL, "wall_cabinet_600_offset", without=("shelf_bottom", "vent"))
+    if not glazed:
+        add_box(carcass, WOOD, grey(0.82), about(0, 0.298), about(-0.1825, 0.1375), about(1.4397, 0.017))
+        stand_for(carcass, _WALL, "vent")
     return spec
 
 
@@ -76,6 +87,7 @@ def _worktop() -> tuple[mujoco.MjSpec, mujoco.MjsBody]:
     spec = new_spec()
     carcass = spec.worldbody.add_body(name="carcass")
     add_box(carcass, WORKTOP, OAK, about(0, 0.3), about(-0.2985, 0.3), (0.821, 0.859), name="worktop")
+    stand_for(carcass, _BASE, "counter")
     return spec, carcass
 
 
@@ -87,12 +99,14 @@ def _base_cabinet() -> tuple[mujoco.MjSpec, mujoco.MjsBody]:
     add_box(carcass, WOOD, WHITE, about(0, 0.284), (-0.55, -0.47), (0.804, 0.82))  # front rail
     add_box(carcass, WOOD, WHITE, about(0, 0.3), (-0.546, -0.05), (0, 0.12))  # base block
     add_box(carcass, WOOD, INSIDE, about(0, 0.284), (-0.55, -0.05), (0.12, 0.136))
+    stand_for(carcass, _BASE, "walls")
     return spec, carcass
 
 
 def _add_hob(carcass: mujoco.MjsBody) -> None:
     add_box(carcass, WORKTOP, grey(0.75), about(0, 0.29), about(-0.3, 0.257), (0.83, 0.87), name="hob")
     add_box(carcass, GHOST, grey(0.1), about(0, 0.278), about(-0.3, 0.245), (0.86, 0.8705))
+    stand_for(carcass, _BASE, "hob")
 
 
 def _add_drawer(

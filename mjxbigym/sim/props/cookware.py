@@ -3,6 +3,7 @@
 import mujoco
 
 from mjxbigym.sim.props.loose import add_disc, loose_object, loose_surface
+from mjxbigym.sim.props.originals import stand_for
 from mjxbigym.sim.shapes import GHOST, about, add_box, add_capsule, add_ring, add_slab, draw_cylinder, grey
 
 _PLAIN = loose_surface()
@@ -16,6 +17,7 @@ def pan() -> mujoco.MjSpec:
     add_ring(body, _PLAIN, grey(0.3), 12, (0.105, 0.02), (0.004, 0.028, 0.018))
     add_slab(body, _PLAIN, grey(0.1), (-0.157, 0, 0.037), (0.049, 0.014, 0.007), (0, 12, 0))
     add_box(body, _PLAIN, grey(0.1), about(-0.263, 0.06), about(0, 0.018), about(0.051, 0.0055))
+    stand_for(body, "pan/pan.xml")
     return spec
 
 
@@ -27,6 +29,7 @@ def saucepan() -> mujoco.MjSpec:
     draw_cylinder(body, copper, (0, 0, 0), (0, 0, 0.006), 0.067)
     add_ring(body, _PLAIN, copper, 8, (0.062, 0.035), (0.0018, 0.0264, 0.032))
     add_slab(body, _PLAIN, brass, (-0.14, 0, 0.062), (0.077, 0.0115, 0.0045), (0, 10.5, 0))
+    stand_for(body, "saucepan/saucepan.xml")
     return spec
 
 
@@ -36,6 +39,7 @@ def spatula() -> mujoco.MjSpec:
     surface, wood = loose_surface(friction=0.8, priority=1), (0.4, 0.2, 0.07)
     add_slab(body, surface, wood, (0, 0.0607, -0.0012), (0.0096, 0.0812, 0.0033), (-3.9, 0, 0))
     add_slab(body, surface, wood, (0, -0.0719, 0.0022), (0.025, 0.0514, 0.0022), (1.3, 0, 0))
+    stand_for(body, "spatula/spatula.xml")
     return spec
 
 
@@ -56,6 +60,7 @@ def sandwich() -> mujoco.MjSpec:
     )
     for bottom, top, colour in layers:
         add_box(body, GHOST, colour, about(-0.0005, 0.059), about(-0.0049, 0.061), (bottom, top))
+    stand_for(body, "sandwich/sandwich_toasted.xml", without=("collider",))
     return spec
 
 
@@ -63,4 +68,5 @@ def board() -> mujoco.MjSpec:
     spec, body = loose_object(1, (0, 0, 0.0133), (0.0106, 6.304e-3, 0.01678))
     add_box(body, _PLAIN, (0.68, 0.5, 0.33), about(0, 0.142), about(0, 0.182), (0, 0.015))
     add_box(body, _PLAIN, (0.68, 0.5, 0.33), about(0, 0.128), about(0, 0.165), (0.015, 0.03))
+    stand_for(body, "board/board.xml")
     return spec

@@ -8,6 +8,7 @@ import numpy as np
 
 from mjxbigym.sim.props.cabinets import WORKTOP
 from mjxbigym.sim.props.moving_parts import add_door, add_slider
+from mjxbigym.sim.props.originals import stand_for
 from mjxbigym.sim.shapes import (
     GHOST,
     WIRE,
@@ -25,8 +26,9 @@ from mjxbigym.sim.shapes import (
 HOUSING = Surface(friction=(0.1, 0.005, 0.0001), time_constant=0.004, impedance=(0.998, 0.998))
 DOOR = replace(HOUSING, strikes=Layer.DISHWASHER_DOOR)
 TRAY = replace(HOUSING, feels=Layer.MOVING | Layer.DISHWASHER_DOOR)  # an open tray stops the door
-WHITE, LINING, BASKET = grey(0.9), grey(0.36), grey(0.16)
+WHITE, LINING, BASKET = grey(1), grey(0.36), grey(0.16)
 
+_FILE = "dishwasher/dishwasher.xml"
 MIDDLE_TRAY_TRAVEL, BOTTOM_TRAY_TRAVEL = 0.45, 0.5
 TINES = np.linspace(-0.2275, 0.1325, 13)  # the x of each in a row of the bottom tray
 
@@ -47,6 +49,7 @@ def dishwasher(load: Literal["cups", "cutlery", "plates"] | None = None) -> mujo
         _add_cup_rails(spec.body("middle_tray"))
     if load == "plates":
         _add_plate_cradles(spec.body("bottom_tray"))
+    _name_originals(spec)
     return spec
 
 
@@ -56,6 +59,17 @@ def plinth() -> mujoco.MjSpec:
     block = spec.worldbody.add_body(name="block")
     add_box(block, WORKTOP, (0.82, 0.82, 0.8), about(0, 0.31), about(0, 0.29), (0, 0.25))
     return spec
+
+
+def _name_originals(spec: mujoco.MjSpec) -> None:
+    stand_for(spec.body("housing"), _FILE)
+    stand_for(spec.body("door"), _FILE, "door", clear_of_parent=True)
+    stand_for(spec.body("middle_tray"), _FILE, "tray_mid", clear_of_parent=True)
+    stand_for(spec.body("spray_arm"), _FILE, "tray_mid_sprinkler")
+    apart = () if spec.body("basket") is None else ("cuttlery_basket",)
+    stand_for(spec.body("bottom_tray"), _FILE, "tray_bottom", without=apart, clear_of_parent=True)
+    if apart:
+        stand_for(spec.body("basket"), _FILE, *apart)
 
 
 def _add_housing(spec: mujoco.MjSpec) -> mujoco.MjsBody:

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from mjxbigym.sim.props.loose import loose_object, loose_surface
+from mjxbigym.sim.props.originals import stand_for
 from mjxbigym.sim.shapes import GHOST, Surface, about, add_box, add_capsule, grey, new_spec
 
 DRAINER_SLOTS = np.array([(0, 0.105 - 0.042 * slot, 0.15) for slot in range(6)])  # above the gaps between its pegs
@@ -19,6 +20,7 @@ def table() -> mujoco.MjSpec:
     for x in (-0.563, 0.563):
         for y in (-0.232, 0.232):
             add_box(body, Surface(), grey(0.56), about(x, 0.0182), about(y, 0.0182), (0, 0.89))
+    stand_for(body, "table/table.xml")
     return spec
 
 
@@ -35,6 +37,7 @@ def drainer() -> mujoco.MjSpec:
     for y in (-0.0875, 0.0875):
         add_capsule(body, surface, None, (-0.05, y, 0.0072), (0.05, y, 0.0072), 0.005)
         add_box(body, GHOST, wood, about(0, 0.05), about(y, 0.0045), about(0.0072, 0.0045))
+    stand_for(body, "dish_drainer/dish_drainer.xml")
     return spec
 
 

@@ -1,6 +1,58 @@
-"""A ray caster in JAX. It needs no OpenGL and draws the same pictures whichever engine moved the bodies."""
+"""Three renderers behind one protocol. Nothing above `sim` knows which one runs."""
 
-from mjxbigym.sim.rendering.camera import Camera
-from mjxbigym.sim.rendering.renderer import RENDERER, Renderer
+import importlib.util
 
-__all__ = ["RENDERER", "Camera", "Renderer"]
+import mujoco
+
+from mjxbigym.errors import UserError, check_choice
+from mjxbigym.sim.rendering.camera import Camera, RobotCameras
+from mjxbigym.sim.rendering.renderer import Renderer, Shots, geom_colours
+from mjxbigym.sim.rendering.solids import is_plain
+
+__all__ = [
+    "Camera",
+    "Renderer",
+    "RobotCameras",
+    "Shots",
+    "check_renderer",
+    "choose_renderer",
+    "geom_colours",
+    "make_renderer",
+]
+
+RENDERERS = ("auto", "raycast", "warp", "opengl")
+
+
+def check_renderer(name: str, scene: str) -> None:
+    """Refuse what cannot run. It starts no device."""
+    check_choice("renderer", name, RENDERERS)
+    if (name, scene) == ("raycast", "upstream"):
+        raise UserError("renderer=raycast draws only primitives, and scene=upstream has meshes. Leave out renderer=.")
+    if (name == "warp" or (name, scene) == ("auto", "upstream")) and importlib.util.find_spec("warp") is None:
+        raise UserError(
+            "Meshes and textures are drawn by NVIDIA Warp. Install it with: pip install 'mujoco-mjx[warp]', "
+            "or use renderer=opengl."
+        )
+
+
+def choose_renderer(name: str, model: mujoco.MjModel) -> str:
+    """`auto` is the ray caster for a scene of primitives in flat colours, and Warp for any other."""
+    if name == "auto":
+        name = "raycast" if is_plain(model) else "warp"
+    check_renderer(name, "simple")
+    return name
+
+
+def make_renderer(name: str, model: mujoco.MjModel) -> Renderer:
+    """`name` comes from `choose_renderer`. Each renderer's libraries load only when it is used."""
+    if name == "raycast":
+        from mjxbigym.sim.rendering.raycast import RayCaster
+
+        return RayCaster(model)
+    if name == "opengl":
+        from mjxbigym.sim.rendering.opengl import OpenGLRenderer
+
+        return OpenGLRenderer(model)
+    from mjxbigym.sim.rendering.mjx_warp import WarpRenderer
+
+    return WarpRenderer(model)

@@ -5,12 +5,15 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from flax import struct
+from jax.typing import ArrayLike
 
-from mjxbigym.sim.shapes import Vector
+from mjxbigym.protocol import CAMERAS
+from mjxbigym.sim.physics import Physics
+from mjxbigym.sim.shapes import Vector, rotation_matrix
 
-NEAR = 0.018  # m; nothing closer is drawn
 Pixels = jax.Array | np.ndarray
 
 
@@ -32,3 +35,32 @@ class Camera(struct.PyTreeNode):
         """The x and y, at unit depth, of positions in pixels from the picture's top left corner."""
         pitch = 2 * self.half_height / height
         return pitch * (column - width / 2), pitch * (height / 2 - row)
+
+
+class RobotCameras:
+    """The head's and the wrists', as they are mounted in `model`."""
+
+    def __init__(self, model: mujoco.MjModel):
+        cameras = [model.camera(name).id for name in CAMERAS]
+        self._body = model.cam_bodyid[cameras]
+        half_heights = np.tan(np.radians(model.cam_fovy[cameras]) / 2)
+        mounts = model.cam_pos[cameras], rotation_matrix(model.cam_quat[cameras]), half_heights
+        self._position, self._axes, self._half_height = (np.float32(value) for value in mounts)
+
+    def __call__(self, physics: Physics) -> Camera:
+        """[N, camera]."""
+        position, axes = physics.xpos[:, self._body], physics.xmat[:, self._body]
+        return Camera(
+            position + apply(axes, self._position),
+            compose(axes, self._axes),
+            jnp.broadcast_to(self._half_height, position.shape[:2]),
+        )
+
+
+def apply(matrix: jax.Array, vector: ArrayLike) -> jax.Array:
+    """Products are written out, because `@` would round to fewer bits on a GPU."""
+    return (matrix * jnp.expand_dims(vector, -2)).sum(-1)
+
+
+def compose(outer: jax.Array, inner: ArrayLike) -> jax.Array:
+    return (outer[..., None] * jnp.expand_dims(inner, -3)).sum(-2)

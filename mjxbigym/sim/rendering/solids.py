@@ -38,14 +38,25 @@ class Solids:
     half: np.ndarray  # [S, 3]
 
 
+def is_plain(model: mujoco.MjModel) -> bool:
+    """Whether all that can be seen above the floor is primitives with no texture."""
+    geoms = _visible_geoms(model)
+    materials = model.geom_matid[geoms]
+    return not (model.geom_dataid[geoms] >= 0).any() and not (model.mat_texid[materials[materials >= 0]] >= 0).any()
+
+
 def visible_solids(model: mujoco.MjModel) -> Solids:
     rows = []
-    for geom in np.flatnonzero((model.geom_group < HIDDEN_GROUP) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE)):
+    for geom in _visible_geoms(model):
         axes = rotation_matrix(model.geom_quat[geom])
         for shape, rise, half in _pieces(model, int(geom)):
             rows.append((shape, geom, model.geom_bodyid[geom], model.geom_pos[geom] + rise * axes[:, 2], axes, half))
     shapes, geoms, bodies, *geometry = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
     return Solids(np.array(shapes), np.array(geoms), np.array(bodies), *(np.array(g, np.float32) for g in geometry))
+
+
+def _visible_geoms(model: mujoco.MjModel) -> np.ndarray:
+    return np.flatnonzero((model.geom_group < HIDDEN_GROUP) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE))
 
 
 def _pieces(model: mujoco.MjModel, geom: int) -> list[tuple[Shape, float, np.ndarray]]:
@@ -65,9 +76,7 @@ def _pieces(model: mujoco.MjModel, geom: int) -> list[tuple[Shape, float, np.nda
         case mujoco.mjtGeom.mjGEOM_CAPSULE:
             return [(Shape.CYLINDER, 0, rod), (Shape.ELLIPSOID, -size[1], ball), (Shape.ELLIPSOID, size[1], ball)]
     body = model.body(model.geom_bodyid[geom]).name
-    raise UserError(
-        f"The cameras draw only primitives. Move the mesh or field on body {body!r} to group {HIDDEN_GROUP}."
-    )
+    raise UserError(f"renderer=raycast draws only primitives, and body {body!r} has others. Leave out renderer=.")
 
 
 def entry_depth(shape: Shape, origin: Triple, direction: Triple, half: Triple) -> jax.Array:

@@ -1,0 +1,163 @@
+"""MuJoCo Warp's batch renderer, called from compiled code. It draws meshes, textures and shadows, on a GPU or a CPU."""
+
+import copy
+import queue
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import joblib
+import mujoco
+import numpy as np
+import warp
+from mujoco.mjx.third_party import mujoco_warp
+from PIL import Image
+
+from mjxbigym.hardware import on_cpu
+from mjxbigym.sim.rendering.backdrop import floor_colour
+from mjxbigym.sim.rendering.camera import Camera, apply
+from mjxbigym.sim.rendering.renderer import Renderer, Shots
+from mjxbigym.sim.warp_runtime import UNCAPTURED, Buffers, buffers, capture
+from mjxbigym.sim.world import FLOOR
+
+# Warp has no mip-maps, so fine patterns would sparkle. Textures are shrunk to this many texels for each row of pixels.
+_TEXELS = 2
+# No one size suits the floor, which is both near and far. Warp draws it in plain red, from which we read the light that
+# falls on it, and the pattern is then computed for each pixel.
+_BARE_FLOOR = (0.5, 0.0, 0.0)
+
+
+class WarpRenderer(Renderer):
+    edition = "warp-1"
+
+    def __init__(self, model: mujoco.MjModel):
+        self.is_slow, self._floor = on_cpu(), model.geom(FLOOR).id
+        self._buffers = Buffers(self, partial(_make_batch, model))
+
+    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
+        physics, camera, count = shots.physics, shots.camera, len(shots.wanted)
+        fovy = jnp.degrees(2 * jnp.arctan(camera.half_height))
+        pose = (field[:, None] for field in (camera.position, camera.axes, fovy))
+        colours = shots.colours.at[:, self._floor, :3].set(jnp.array(_BARE_FLOOR))
+        rows = physics.qpos, physics.mocap_pos, colours, *pose, shots.wanted.astype(jnp.int32)
+        packed, segments = _draw(self._buffers.number, *rows, output_dims=(count, height, width))
+        pictures = jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., 2::-1]  # blue comes first
+        pictures = jax.vmap(_tile_floor)(camera, pictures, segments[..., 0] == self._floor)
+        return jnp.where(shots.wanted[:, None, None, None], pictures, 0)
+
+    def release(self) -> None:
+        self._buffers.release()
+
+
+class _Batch:
+    """Draws `count` pictures at once. Each is a world to Warp, seen by the model's first camera."""
+
+    def __init__(self, model: mujoco.MjModel, count: int, height: int, width: int):
+        self._model, self._data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, count, nconmax=1, njmax=1)
+        self._model.geom_rgba = warp.zeros((count, model.ngeom), warp.vec4)
+        self._model.cam_fovy = warp.zeros((count, 1), float)
+        self._position, self._axes = warp.zeros((count, 1), warp.vec3), warp.zeros((count, 1), warp.mat33)
+        self._context = mujoco_warp.create_render_context(
+            model,
+            count,
+            (width, height),
+            render_rgb=True,
+            render_depth=False,
+            render_seg=True,
+            cam_active=[0],
+            use_precomputed_rays=False,
+            render_skybox=True,
+            use_shadows=True,
+            shadow_light_fraction=0.0,
+        )
+        self._graph = capture(self._render)
+
+    def draw(self, rows: list[Any], wanted: Any, pictures: Any, segments: Any) -> None:
+        data, model = self._data, self._model
+        inputs = data.qpos, data.mocap_pos, model.geom_rgba, self._position, self._axes, model.cam_fovy
+        for kept, given in zip(inputs, rows, strict=True):
+            warp.copy(kept, given)
+        warp.capture_launch(self._graph)
+        warp.copy(pictures, self._context.rgb_data)
+        warp.copy(segments, self._context.seg_data)
+
+    def _render(self) -> None:
+        for stage in (mujoco_warp.kinematics, mujoco_warp.com_pos, mujoco_warp.camlight):
+            stage(self._model, self._data)
+        posed = copy.copy(self._data)
+        posed.cam_xpos, posed.cam_xmat = self._position, self._axes
+        mujoco_warp.refit_bvh(self._model, posed, self._context)
+        mujoco_warp.render(self._model, posed, self._context)
+
+
+class _Threads:
+    """Warp runs a kernel on one core of a CPU, so each core draws pictures of its own. Unwanted ones are skipped."""
+
+    def __init__(self, model: mujoco.MjModel, count: int, height: int, width: int):
+        self._idle: queue.SimpleQueue[_Batch] = queue.SimpleQueue()
+        for _ in range(count):
+            self._idle.put(_Batch(model, 1, height, width))
+        self._pool = ThreadPoolExecutor(count, "warp")
+
+    def draw(self, rows: list[Any], wanted: Any, *outputs: Any) -> None:
+        def draw_one(n: int) -> None:
+            batch = self._idle.get()
+            try:
+                batch.draw([row[n : n + 1] if row.size else row for row in rows], None, *(output[n : n + 1] for output in outputs))
+            finally:
+                self._idle.put(batch)
+
+        list(self._pool.map(draw_one, np.flatnonzero(wanted.numpy()).tolist()))
+
+
+def _tile_floor(camera: Camera, picture: jax.Array, on_floor: jax.Array) -> jax.Array:
+    height, width = on_floor.shape
+    x, y = camera.on_image_plane(*(np.indices((height, width), np.float32) + 0.5), height, width)
+    directions = jnp.unstack(apply(camera.axes, jnp.stack([x, y, -jnp.ones_like(x)], axis=-1)), axis=-1)
+    tiles = jnp.stack(floor_colour(camera.position, directions, 2 * camera.half_height / height), axis=-1)
+    red, highlight, _ = jnp.split(picture.astype(jnp.float32), 3, axis=-1)
+    lit = jnp.clip(tiles * (red - highlight) / _BARE_FLOOR[0] + highlight + 0.5, 0, 255)
+    return jnp.where(on_floor[..., None], lit.astype(jnp.uint8), picture)
+
+
+def _make_batch(model: mujoco.MjModel, count: int, height: int, width: int) -> _Batch | _Threads:
+    kind = _Threads if warp.get_device().is_cpu else _Batch
+    return kind(_with_filtered_textures(model, height), count, height, width)
+
+
+def _with_filtered_textures(model: mujoco.MjModel, rows: int) -> mujoco.MjModel:
+    model = copy.copy(model)
+    model.material(FLOOR).texid = -1
+    for number in np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_2D):
+        texture = model.texture(number)
+        most = _TEXELS * rows
+        height, width = (min(int(side[0]), most) for side in (texture.height, texture.width))
+        channels = [
+            Image.fromarray(c).resize((width, height), Image.Resampling.BOX) for c in np.moveaxis(texture.data, 2, 0)
+        ]
+        shrunk, start = np.stack(channels, axis=2).ravel(), model.tex_adr[number]
+        model.tex_data[start : start + len(shrunk)] = shrunk
+        model.tex_height[number], model.tex_width[number] = height, width
+    return model
+
+
+def _draw_shots(
+    number: int,
+    qpos: warp.array2d[float],
+    mocap_pos: warp.array2d[warp.vec3],
+    colours: warp.array2d[warp.vec4],
+    position: warp.array2d[warp.vec3],
+    axes: warp.array2d[warp.mat33],
+    fovy: warp.array2d[float],
+    wanted: warp.array[int],
+    pictures: warp.array3d[warp.uint32],
+    segments: warp.array3d[warp.vec2i],
+) -> None:
+    count, height, width = pictures.shape
+    batch = buffers(number).of_shape(joblib.cpu_count() if warp.get_device().is_cpu else count, height, width)
+    batch.draw([qpos, mocap_pos, colours, position, axes, fovy], wanted, pictures, segments)
+
+
+_draw = warp.jax_callable(_draw_shots, 2, UNCAPTURED)

@@ -1,0 +1,74 @@
+"""`mujoco.Renderer`, which is upstream's own, called on the host from compiled code."""
+
+import copy
+import math
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxbigym.errors import UserError
+from mjxbigym.sim.rendering.renderer import Renderer, Shots
+
+_THREAD = ThreadPoolExecutor(1, "opengl")  # a context belongs to the thread that made it
+
+
+class OpenGLRenderer(Renderer):
+    edition, is_slow = "opengl-1", True
+
+    def __init__(self, model: mujoco.MjModel):
+        try:
+            _THREAD.submit(_try_a_context).result()
+        except Exception as error:  # each of MuJoCo's backends fails in its own way
+            raise UserError(
+                f"renderer=opengl cannot start OpenGL: {error!r:.150}. Set MUJOCO_GL=egl on a GPU, or install "
+                "libosmesa6 and set MUJOCO_GL=osmesa."
+            ) from error
+        self._model, self._data = copy.copy(model), mujoco.MjData(model)
+        self._by_size: dict[tuple[int, int], mujoco.Renderer] = {}
+        weakref.finalize(self, _THREAD.submit, _close, self._by_size).atexit = False
+
+    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
+        def on_its_thread(shots: Shots) -> np.ndarray:
+            return _THREAD.submit(partial(self._draw, jax.tree.map(np.asarray, shots), height, width)).result()
+
+        pictures = jax.ShapeDtypeStruct((len(shots.wanted), height, width, 3), jnp.uint8)
+        return jax.pure_callback(on_its_thread, pictures, shots)
+
+    def release(self) -> None:
+        _THREAD.submit(_close, self._by_size).result()
+
+    def _draw(self, shots: Shots, height: int, width: int) -> np.ndarray:
+        model, data = self._model, self._data
+        if (height, width) not in self._by_size:
+            model.vis.global_.offheight, model.vis.global_.offwidth = height, width
+            self._by_size[height, width] = mujoco.Renderer(model, height, width)
+        renderer, pictures = self._by_size[height, width], np.zeros((len(shots.wanted), height, width, 3), np.uint8)
+        for n in np.flatnonzero(shots.wanted):
+            data.qpos, data.mocap_pos, model.geom_rgba = (
+                shots.physics.qpos[n],
+                shots.physics.mocap_pos[n],
+                shots.colours[n],
+            )
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
+                stage(model, data)
+            data.cam_xpos[0], data.cam_xmat[0] = shots.camera.position[n], shots.camera.axes[n].ravel()
+            model.cam_fovy[0] = math.degrees(2 * math.atan(shots.camera.half_height[n]))
+            renderer.update_scene(data, camera=0)
+            pictures[n] = renderer.render()
+        return pictures
+
+
+def _close(renderers: dict[tuple[int, int], mujoco.Renderer]) -> None:
+    while renderers:
+        renderers.popitem()[1].close()
+
+
+def _try_a_context() -> None:
+    context = mujoco.GLContext(1, 1)
+    context.make_current()
+    context.free()
