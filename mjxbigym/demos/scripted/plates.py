@@ -47,9 +47,9 @@ def load_plates(operator: Operator) -> Script:
     """The robot squats beside the open door, and lowers each plate into the tray with its left hand."""
     order = sorted(("plate_0", "plate_1"), key=lambda plate: -operator.body(plate)[0][1])
     yield from raise_hands(operator, 0.3)
-    for plate, cradle in zip(order, (-0.19, -0.426), strict=True):
+    for plate, cradle in zip(order, (-0.17, -0.426), strict=True):
         yield from _fetch(operator, plate, dip=0.1)
-        seat = operator.point("dishwasher/bottom_tray", (TINES[-2:].mean() + 0.01, cradle, 0.42))
+        seat = operator.point("dishwasher/bottom_tray", (TINES[-2:].mean(), cradle, 0.42))
         yield from stand_by(operator, "left", seat, ahead=0.34 if seat[0] > 0.2 else 0.27, aside=0.4, yaw=0.15)
         yield from move_held(operator, "left", plate, (min(seat[0], 0.22), seat[1], 0.95))  # clear of the worktop
         upright = turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0))
@@ -57,14 +57,23 @@ def load_plates(operator: Operator) -> Script:
         yield from move_held(
             operator, "left", plate, np.r_[min(seat[0], 0.24), seat[1], 0.62], upright @ pointing(dip=0.8), speed=0.25
         )
-        yield from position_held(
-            operator, "left", plate, seat + 0.08 * UP, turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0.17))
-        )
-        yield from move_held(operator, "left", plate, seat, speed=0.12)
+        yield from _lower_between_tines(operator, plate, seat)
         yield from release(operator, "left", 0.04)
         operator.height, operator.pitch = STANDING_HEIGHT, 0
         yield from shift_hand(operator, "left", 0.2 * UP)
         yield from together(carry_hand(operator, "left", (0.24, 0.22, 0.3)), wait(1))
+
+
+def _lower_between_tines(operator: Operator, plate: str, seat: np.ndarray) -> Script:
+    """First the rim goes down the middle of the gap. The plate is dished, so it then moves over to admit the rest."""
+
+    def upright() -> np.ndarray:
+        return turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0))
+
+    for height in (0.08, 0.055):
+        yield from position_held(operator, "left", plate, seat + (0, -0.017, height), upright())
+    for sideways, height in ((-0.015, 0.025), (-0.011, 0)):
+        yield from move_held(operator, "left", plate, seat + (0, sideways, height), upright(), speed=0.1)
 
 
 def _fetch(operator: Operator, plate: str, dip: float) -> Script:

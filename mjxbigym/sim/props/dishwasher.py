@@ -1,5 +1,6 @@
 """The dishwasher and its plinth. The origin is on the floor, in the middle of the back plane; the front is at -y."""
 
+import itertools
 from dataclasses import replace
 from typing import Literal
 
@@ -18,6 +19,7 @@ from mjxbigym.sim.shapes import (
     about,
     add_box,
     add_capsule,
+    add_slab,
     grey,
     new_spec,
     set_inertia,
@@ -25,11 +27,12 @@ from mjxbigym.sim.shapes import (
 
 HOUSING = Surface(friction=(0.1, 0.005, 0.0001), time_constant=0.004, impedance=(0.998, 0.998))
 DOOR = replace(HOUSING, strikes=Layer.DISHWASHER_DOOR)
-TRAY = replace(HOUSING, feels=Layer.MOVING | Layer.DISHWASHER_DOOR)  # an open tray stops the door
+STOP = replace(HOUSING, feels=Layer.DISHWASHER_DOOR)  # what the door meets of an open tray
 WHITE, LINING, BASKET = grey(1), grey(0.36), grey(0.16)
 
 _FILE = "dishwasher/dishwasher.xml"
 MIDDLE_TRAY_TRAVEL, BOTTOM_TRAY_TRAVEL = 0.45, 0.5
+_PAST_THE_DOOR = 0.5  # m, a half width
 TINES = np.linspace(-0.2275, 0.1325, 13)  # the x of each in a row of the bottom tray
 
 
@@ -92,12 +95,11 @@ def _add_front_door(housing: mujoco.MjsBody) -> None:
     door = add_door(housing, "door", hinge, axis=(1, 0, 0), damping=0.01)
     set_inertia(door, 0.01, hinge, (1e-4, 1e-4, 1e-4, 0, 0, 0))  # balanced on the hinge: gravity does not open it
     add_box(door, DOOR, WHITE, about(0, 0.296), (-0.616, -0.584), (0.201, 0.81))
-    add_box(door, GHOST, LINING, about(0, 0.25), (-0.584, -0.583), (0.318, 0.765))
     add_box(door, DOOR, WHITE, about(0, 0.296), (-0.584, -0.563), (0.201, 0.318))
-    add_box(door, DOOR, grey(0.6), about(0, 0.274), (-0.584, -0.539), (0.761, 0.791))
+    add_box(door, DOOR, WHITE, about(0, 0.274), (-0.584, -0.539), (0.761, 0.791))
     add_capsule(door, HOUSING, grey(0.6), (-0.261, -0.656, 0.762), (0.261, -0.656, 0.762), 0.019)
     for side in (-1, 1):
-        add_box(door, DOOR, grey(0.6), (side * 0.2475, side * 0.274), (-0.584, -0.539), (0.294, 0.761))
+        add_box(door, DOOR, WHITE, (side * 0.2475, side * 0.274), (-0.584, -0.539), (0.294, 0.761))
         add_box(door, HOUSING, grey(0.6), (side * 0.207, side * 0.269), (-0.655, -0.605), (0.748, 0.776))
 
 
@@ -109,7 +111,8 @@ def _add_middle_tray(housing: mujoco.MjsBody) -> None:
     _add_wire(tray, about(0, 0.267), (-0.025, -0.016), (0.58, 0.741))
     for side in (-1, 1):
         _add_wire(tray, (side * 0.248, side * 0.267), (-0.521, -0.016), (0.58, 0.741))
-    add_box(tray, TRAY, grey(0.8), about(0, 0.1035), (-0.535, -0.519), (0.661, 0.699))
+    add_box(tray, HOUSING, grey(0.8), about(0, 0.1035), (-0.535, -0.519), (0.661, 0.699))
+    _add_stops(tray, (_PAST_THE_DOOR, -0.532, 0.585, 0.686), (_PAST_THE_DOOR, -0.521, 0.58, 0.741), (0.1035, -0.535, 0.661, 0.699))
 
     pivot = (0, -0.248, 0.5707)
     arm = tray.add_body(name="spray_arm")
@@ -128,25 +131,35 @@ def _add_bottom_tray(housing: mujoco.MjsBody) -> None:
         _add_wire(tray, (side * 0.25, side * 0.255), (-0.515, -0.021), (0.296, 0.432))
         corner = _add_wire(tray, about(side * 0.232, 0.0025), about(-0.546, 0.036), (0.331, 0.432))
         corner.quat = (0.958, 0, 0, side * -0.287)  # joins the side wall to the narrower front
-        wheels = (side * 0.244, side * 0.256), (-0.467, -0.099), (0.2824, 0.3196)  # they run on the door's ribs
-        add_box(tray, TRAY, grey(0.3), *wheels)
+        add_box(tray, HOUSING, grey(0.3), (side * 0.244, side * 0.256), (-0.467, -0.099), (0.2824, 0.3196))  # wheels
         add_box(tray, GHOST, WHITE, about(side * 0.05, 0.003), (-0.577, -0.571), (0.432, 0.481))
-    add_box(tray, TRAY, grey(0.8), about(0, 0.1035), (-0.577, -0.561), (0.481, 0.519))
+    add_box(tray, HOUSING, grey(0.8), about(0, 0.1035), (-0.577, -0.561), (0.481, 0.519))
+    _add_stops(tray, (_PAST_THE_DOOR, -0.467, 0.2824, 0.432), (_PAST_THE_DOOR, -0.515, 0.296, 0.432))  # wheels, walls
+    _add_stops(tray, (0.21, -0.528, 0.296, 0.432), (0.21, -0.583, 0.331, 0.432), (0.1035, -0.577, 0.331, 0.519))
+
+
+def _add_stops(tray: mujoco.MjsBody, *blocks: tuple[float, float, float, float]) -> None:
+    """Solid blocks within the tray's outline, each by its half width, its front, its bottom and its top.
+
+    A door that was pressed into a thin wall or a wheel would be pushed out sideways, which no joint allows, and lock.
+    """
+    for half_width, front, *heights in blocks:
+        add_box(tray, STOP, None, about(0, half_width), (front, -0.099), (heights[0], heights[1]))
 
 
 def _add_solid_basket(tray: mujoco.MjsBody) -> None:
-    add_box(tray, TRAY, BASKET, (0.162, 0.244), (-0.512, -0.066), (0.301, 0.438), name="basket")
+    add_box(tray, HOUSING, BASKET, (0.162, 0.244), (-0.512, -0.066), (0.301, 0.438), name="basket")
 
 
 def _add_basket(tray: mujoco.MjsBody) -> None:
     """Six compartments in a row, in a body named `basket`."""
     basket, across, along = tray.add_body(name="basket"), (0.162, 0.244), (-0.512, -0.066)
-    add_box(basket, TRAY, BASKET, across, along, (0.301, 0.309))
-    add_box(basket, TRAY, BASKET, (0.162, 0.167), along, (0.309, 0.42))
-    add_box(basket, TRAY, BASKET, (0.239, 0.244), along, (0.309, 0.438))
+    add_box(basket, HOUSING, BASKET, across, along, (0.301, 0.309))
+    add_box(basket, HOUSING, BASKET, (0.162, 0.167), along, (0.309, 0.42))
+    add_box(basket, HOUSING, BASKET, (0.239, 0.244), along, (0.309, 0.438))
     for y in (-0.5105, -0.4415, -0.37, -0.289, -0.208, -0.1365, -0.0675):
-        add_box(basket, TRAY, grey(0.23), across, about(y, 0.0075 if y == -0.289 else 0.0015), (0.309, 0.42))
-    add_box(basket, TRAY, BASKET, (0.23, 0.26), (-0.365, -0.213), (0.465, 0.478))  # its handle
+        add_box(basket, HOUSING, grey(0.23), across, about(y, 0.0075 if y == -0.289 else 0.0015), (0.309, 0.42))
+    add_box(basket, HOUSING, BASKET, (0.23, 0.26), (-0.365, -0.213), (0.465, 0.478))  # its handle
 
 
 def _add_cup_rails(tray: mujoco.MjsBody) -> None:
@@ -157,12 +170,11 @@ def _add_cup_rails(tray: mujoco.MjsBody) -> None:
 
 
 def _add_plate_cradles(tray: mujoco.MjsBody) -> None:
-    """Two rows of gaps, in which plates stand. Each pair of tines that lean apart is one sheet."""
-    for x in TINES:
-        for y in ((-0.4865, -0.3655), (-0.2285, -0.0875)):
-            _add_wire(tray, about(x, 0.0013), y, (0.301, 0.359))
+    """Four rows of tines, which lean apart in pairs. Plates stand in the gaps."""
+    for x, (root, lean) in itertools.product(TINES, ((-0.454, -1), (-0.398, 1), (-0.196, -1), (-0.12, 1))):
+        add_slab(tray, HOUSING, grey(0.3), (x, root + lean * 0.0163, 0.3301), (0.0013, 0.0013, 0.0325), (-lean * 30, 0, 0))
 
 
 def _add_wire(tray: mujoco.MjsBody, x: Span, y: Span, z: Span) -> mujoco.MjsGeom:
     """As upstream, the trays look like wire and collide as solid sheets."""
-    return add_box(tray, TRAY, WHITE, x, y, z, material=WIRE)
+    return add_box(tray, HOUSING, WHITE, x, y, z, material=WIRE)

@@ -1,10 +1,10 @@
 """`mujoco.Renderer`, which is upstream's own, called on the host from compiled code."""
 
+import atexit
 import copy
 import math
 import weakref
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from multiprocessing.pool import ThreadPool
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,8 @@ import numpy as np
 from mjxbigym.errors import UserError
 from mjxbigym.sim.rendering.renderer import Renderer, Shots
 
-_THREAD = ThreadPoolExecutor(1, "opengl")  # a context belongs to the thread that made it
+# A context belongs to the thread that made it. This pool, unlike an executor, still works while Python exits.
+_THREAD = ThreadPool(1)
 
 
 class OpenGLRenderer(Renderer):
@@ -22,7 +23,7 @@ class OpenGLRenderer(Renderer):
 
     def __init__(self, model: mujoco.MjModel):
         try:
-            _THREAD.submit(_try_a_context).result()
+            _THREAD.apply(_try_a_context)
         except Exception as error:  # each of MuJoCo's backends fails in its own way
             raise UserError(
                 f"renderer=opengl cannot start OpenGL: {error!r:.150}. Set MUJOCO_GL=egl on a GPU, or install "
@@ -30,17 +31,18 @@ class OpenGLRenderer(Renderer):
             ) from error
         self._model, self._data = copy.copy(model), mujoco.MjData(model)
         self._by_size: dict[tuple[int, int], mujoco.Renderer] = {}
-        weakref.finalize(self, _THREAD.submit, _close, self._by_size).atexit = False
+        weakref.finalize(self, _THREAD.apply_async, _close, [self._by_size]).atexit = False
+        atexit.register(_THREAD.apply, _close, [self._by_size])
 
     def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
         def on_its_thread(shots: Shots) -> np.ndarray:
-            return _THREAD.submit(partial(self._draw, jax.tree.map(np.asarray, shots), height, width)).result()
+            return _THREAD.apply(self._draw, (jax.tree.map(np.asarray, shots), height, width))
 
         pictures = jax.ShapeDtypeStruct((len(shots.wanted), height, width, 3), jnp.uint8)
         return jax.pure_callback(on_its_thread, pictures, shots)
 
     def release(self) -> None:
-        _THREAD.submit(_close, self._by_size).result()
+        _THREAD.apply(_close, [self._by_size])
 
     def _draw(self, shots: Shots, height: int, width: int) -> np.ndarray:
         model, data = self._model, self._data
