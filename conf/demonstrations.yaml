@@ -1,5 +1,6 @@
 defaults:
   - environment
+  - film
   - quiet_hydra
   - demos: scripted
   - _self_

@@ -1,3 +1,5 @@
-physics: fast  # or reference: upstream's 1 ms step and no-slip pass, which mjx_jax lacks
+physics: auto  # reference, which is upstream's; or fast, which changes outcomes and is all that mjx_jax runs
+scene: simple  # or upstream: the real meshes, colliders and textures, downloaded on first use
+renderer: auto  # raycast for primitives and warp for meshes; or opengl, which is upstream's
 wbc: auto  # or groot (NVIDIA's, as upstream), builtin (ours, for machines with no network)
 max_contacts: null  # per environment, in the buffers of the MJX engines; each task has its own default

@@ -1,5 +1,6 @@
 defaults:
   - environment
+  - film
   - quiet_hydra
   - policy: checkpoints
   - mapping: null  # of policy=remote: plain unless given, or pi05
@@ -12,7 +13,9 @@ episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
 num_envs: null  # episodes played at once: 500 on an accelerator, and a few for each core on a CPU
 engine: auto  # or mjx_warp, mjx_jax, native; it need not be the one that a run trained on
-physics: null  # each run's own; fast for other policies
+physics: auto  # each run's own, and reference for other policies
+scene: null  # each run's own, and simple for other policies
+renderer: auto  # each run's own, in its own scene
 platform: auto  # or gpu, cpu, tpu: the job fails if JAX has started on another
 devices: 1  # that share the episodes
 video: true

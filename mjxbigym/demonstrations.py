@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mjxbigym.demos.datasets.export import export
@@ -14,7 +14,8 @@ from mjxbigym.demos.verification import first_states, replay_demos
 from mjxbigym.env import Env, make
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.evaluation.video import write_video
+from mjxbigym.evaluation.video import Film, write_video
+from mjxbigym.identity import digest
 from mjxbigym.progress import say
 from mjxbigym.protocol import IMAGE_SIZE, PROMPTS, Outcome
 from mjxbigym.serving.mapping import MOST_PIXELS
@@ -33,6 +34,9 @@ class DemosCommand:
     rollouts: str | None
     engine: str
     physics: str
+    scene: str
+    renderer: str
+    film: Film
     wbc: str
     max_contacts: int | None
     image_size: int
@@ -48,6 +52,8 @@ class DemosCommand:
             raise UserError("Demonstrations are always made on the native engine. engine= is for action=verify.")
         if self.action != "export" and (self.image_size != IMAGE_SIZE or self.prompt is not None):
             raise UserError("image_size= and prompt= are for action=export.")
+        if self.action != "show" and self.film != Film():
+            raise UserError("The film settings are for action=show.")
         if self.action not in ("show", "export") and self.out is not None:
             raise UserError("out= is for action=show and action=export. Demonstrations are kept in MJXBIGYM_CACHE.")
         if self.rollouts is not None and (self.task is None or self.demos.source != "scripted"):
@@ -60,7 +66,16 @@ def handle_task(command: DemosCommand, task: str) -> Row:
     count = command.demos.count or (1 if command.action == "show" else None)
     engine = command.engine if command.action == "verify" else "native"
     size = min(count or _MOST_AT_ONCE, _MOST_AT_ONCE)
-    env = make(task, size, engine, command.wbc, command.physics, command.max_contacts)
+    env = make(
+        task,
+        size,
+        engine,
+        command.wbc,
+        command.physics,
+        command.max_contacts,
+        scene=command.scene,
+        renderer=command.renderer,
+    )
     row: Row = {"Task": env.task.name, "Controller": env.wbc.name}
     if command.action == "list":
         return row | _count(cached_attempts(env))
@@ -74,7 +89,7 @@ def handle_task(command: DemosCommand, task: str) -> Row:
     if command.action == "verify":
         return row | _verify(env, demos, snapshots)
     if command.action == "show":
-        return row | _show(env, demos, source, Path(command.out or "videos").expanduser())
+        return row | _show(env, demos, source, Path(command.out or "videos").expanduser(), command.film)
     if command.action == "export":
         return row | _export(command, env, demos, snapshots, source)
     return row | _count(cached_attempts(env) if (command.demos.source, source) == ("scripted",) * 2 else demos)
@@ -110,9 +125,10 @@ def _verify(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> 
     }
 
 
-def _show(env: Env, demos: Sequence[Episode], source: str, out: Path) -> Row:
+def _show(env: Env, demos: Sequence[Episode], source: str, out: Path, film: Film) -> Row:
     label = f"{env.wbc.name}-{env.physics}" if source == "scripted" else "recorded"
+    label += f"-{env.scene}" * (env.scene != "simple") + f"-filmed-{digest(asdict(film), 6)}" * (film != Film())
     paths = [out / f"{env.task.name}-{label}-{number}-{demo.seed}.mp4" for number, demo in enumerate(demos)]
     for demo, path in zip(demos, paths, strict=True):
-        write_video(env, demo, path)
+        write_video(env, demo, path, film)
     return {"Videos": "\n".join(map(str, paths))}

@@ -20,7 +20,6 @@ from mjxbigym.evaluation.entrants import usual_batch
 from mjxbigym.hardware import on_cpu
 from mjxbigym.provenance import machine
 from mjxbigym.sim.engines import choose_engine, warp_obstacle
-from mjxbigym.sim.rendering import RENDERER
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
@@ -62,7 +61,7 @@ def _devices() -> tuple[Verdict, str]:
             remedy = "install the cuda extra (cuda12 for a driver older than R580), and ask for a GPU"
             return "note", f"{text} An NVIDIA driver is installed but unused: {remedy}."
         return "ok", text
-    (to_train, _), (to_score, reason) = (choose_engine("auto", "fast", size) for size in (1, usual_batch()))
+    (to_train, _), (to_score, reason) = (choose_engine("auto", "reference", size) for size in (1, usual_batch()))
     text = f"{found}; engine=auto trains on {to_train}, and scores on {to_score}: {reason}."
     return "ok" if warp_obstacle() is None else "note", text
 
@@ -89,7 +88,7 @@ def _simulation() -> tuple[Verdict, str]:
         cast[row, column] = geom[0] == env.model.geom("red/sphere").id
     if not cast.any() or (drawn != cast).sum() > 0.05 * cast.sum():
         raise UserError(f"The camera shows the sphere on {drawn.sum()} pixels, and MuJoCo finds it on {cast.sum()}.")
-    return "ok", f"The robot stands on {env.engine_name}, and {RENDERER} draws what MuJoCo's rays find."
+    return "ok", f"The robot stands on {env.engine_name}, and {env.renderer.edition} draws what MuJoCo's rays find."
 
 
 def _video() -> tuple[Verdict, str]:

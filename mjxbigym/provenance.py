@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import joblib
 import mujoco
 
 from mjxbigym.env import Env
-from mjxbigym.identity import digest
+from mjxbigym.identity import differing_keys, digest
 from mjxbigym.protocol import HOLD_STEPS, WARMUP_STEPS
 from mjxbigym.tasks.content import changed_parts, official_time_limit
 
@@ -35,6 +36,14 @@ def fingerprint(env: Env) -> dict[str, Any]:
         "hold_steps": HOLD_STEPS,
         "time_limit": env.task.time_limit,
     }
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+    """Between two fingerprints, each by the name that a user knows it by, with both of its values."""
+    keys = list(differing_keys(now, then))
+    if "physics" in keys or "models" in keys:  # either changes the scene's digest too
+        keys = [key for key in keys if key != "scene"]
+    return [("scene" if key == "models" else key, then.get(key), now.get(key)) for key in keys]
 
 
 def filed_name(env: Env) -> str:

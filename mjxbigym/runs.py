@@ -58,14 +58,14 @@ class RunRecord:
 
 def _from_version_3(fields: dict[str, Any]) -> dict[str, Any]:
     """It measured departures against the user's own files, and took any local dataset to be human."""
-    settings, demos = fields["config"], fields["demos"]
+    settings, demos = fields["config"] | {"scene": "simple", "renderer": "raycast"}, fields["demos"]
     if (demos["revision"], demos["source"]) == ("local", "human"):
         demos["source"] = "local"
     reference = reference_for(settings)
     others = [text for text in fields["departures"] if text.startswith(("physics=", "wbc=", "rollouts of"))]
     others = [text.replace("(paper:", f"({reference}:") for text in others]
     departures = [*data_departures(demos, reference), *others, *setting_departures(settings)]
-    return fields | {"departures": departures, "format_version": FORMAT_VERSION}
+    return fields | {"config": settings, "departures": departures, "format_version": FORMAT_VERSION}
 
 
 def read_runs(root: Path) -> dict[Path, RunRecord]:

@@ -14,6 +14,7 @@ from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry, make_env
 from mjxbigym.evaluation.observing import observe_on_host
 from mjxbigym.evaluation.run import evaluate
+from mjxbigym.evaluation.video import Film
 from mjxbigym.gym import FrameStack
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS
 from mjxbigym.reports.scores import Score
@@ -35,7 +36,9 @@ def score(
     frame_stack: int = 1,
     engine: str = "auto",
     wbc: str = "auto",
-    physics: str = "fast",
+    physics: str = "auto",
+    scene: str = "simple",
+    renderer: str = "auto",
     out: str | Path | None = None,
 ) -> Score:
     """`policy` maps an observation, as `make_gym` gives it, to an action in [-1, 1].
@@ -56,18 +59,21 @@ def score(
             num_envs=1,
             engine=engine,
             physics=physics,
+            scene=scene,
+            renderer=renderer,
             wbc=wbc,
             max_contacts=None,
             platform="auto",
             devices=1,
             video=bool(out),
+            film=Film(),
             trace=bool(out),
             latency=False,
             recorded_episodes=1,
             on_change="stop",
             out=str(out or scratch),
         )
-        env = make_env(config, task, wbc, physics)
+        env = make_env(config, task)
         identity = uuid.uuid4().hex  # nothing says whether a callable has changed
         entry = make_entry(config, env, method, identity, reference="protocol")
         (result,), _ = evaluate(config, [[Entrant(entry, env, lambda _: _Called(env, policy, frame_stack))]])

@@ -1,5 +1,9 @@
 # @package _global_
 # The paper's headline grid. A value on the command line replaces its list, as in agent=deas.
+defaults:
+  - override /demos: human
+
+scene: upstream
 wbc: groot  # never the imitation
 hydra:
   mode: MULTIRUN

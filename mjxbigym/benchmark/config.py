@@ -29,7 +29,7 @@ class BenchConfig:
             raise UserError("rows, tasks, agents and sizes each need at least one value, as in tasks=[move_plate].")
         check_within("seconds", self.seconds, 0, 3600)
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(self.engine, self.wbc, "fast", None)
+        check_settings(self.engine, self.wbc, "auto", None)
         for name in ("rounds", "scored_episodes"):
             check_count(name, getattr(self, name))
         check_count("scored_steps", 1 if self.scored_steps is None else self.scored_steps)

@@ -32,12 +32,14 @@ def main() -> None:
 def _fetch(settings: DictConfig) -> None:
     from mjxbigym.agents.resnet import locate_weights
     from mjxbigym.demos.datasets import download
+    from mjxbigym.sim.upstream.files import locate_models
     from mjxbigym.tasks import TASKS
     from mjxbigym.wbc.groot import check_groot
 
     config = to_dataclass(settings, FetchConfig)
     fetches: dict[str, Callable[[], object]] = {
         "NVIDIA's controller": check_groot,
+        "Upstream's models": locate_models,
         "The ResNet's ImageNet weights": partial(locate_weights, "imagenet"),
     }
     if config.demos == "human":

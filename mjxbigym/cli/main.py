@@ -2,7 +2,7 @@
 
 import sys
 
-from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, report, serve, train
+from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, report, serve, starter, train
 from mjxbigym.errors import unknown_choice
 
 COMMANDS = {
@@ -12,6 +12,7 @@ COMMANDS = {
     "demos": demos,
     "fetch": fetch,
     "serve": serve,
+    "starter": starter,
     "doctor": doctor,
     "bench": bench,
     "distil": distil,

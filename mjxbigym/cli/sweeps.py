@@ -75,7 +75,7 @@ class Sweep:
                 print(self.arguments.command_line(self._command, overrides + [f"wandb.group={self._name}"] * grouped))
             say(f"All {len(settings)} jobs passed their checks.")
             sys.exit(0)
-        self._fetch_controller(settings)
+        self._fetch(settings)
 
     def named(self, settings: DictConfig) -> DictConfig:
         """With the sweep's name as the wandb group, unless the user has chosen one."""
@@ -108,8 +108,12 @@ class Sweep:
             raise UserError("\nError: ".join(f"{fault} (Job: {as_words(job)})" for fault, job in faults.items()))
         return settings
 
-    def _fetch_controller(self, settings: Sequence[DictConfig]) -> None:
+    def _fetch(self, settings: Sequence[DictConfig]) -> None:
         """Once and here, so that the jobs need no network and `auto` means the same to all of them."""
+        if any(OmegaConf.select(job, key) == "upstream" for job in settings for key in ("scene", "film.scene")):
+            from mjxbigym.sim.upstream.files import locate_models
+
+            locate_models()
         wanted = {job.get("wbc") for job in settings if OmegaConf.select(job, "policy.name") != "checkpoints"}
         if wanted & {"auto", "groot"}:
             from mjxbigym.wbc.weights import AUTO_CHOICE, fetch_controller

@@ -8,6 +8,7 @@ import numpy as np
 
 from mjxbigym.demos.datasets import download
 from mjxbigym.demos.datasets.conversion import Converter
+from mjxbigym.demos.datasets.pictures import compare_pictures
 from mjxbigym.demos.datasets.reading import Arrays, Dataset
 from mjxbigym.demos.scripted import script_digest, script_of
 from mjxbigym.demos.store import MOST_DEMOS, scripted_demos
@@ -73,6 +74,8 @@ class DemosConfig:
             f"Read {len(demos)} episodes from {dataset.folder}. The recorded state is the one that we compute on "
             f"{_share(rows)} rows, and our success rule holds on {_share(final_rows)} final rows of successes."
         )
+        if comparison := compare_pictures(env, dataset, demos[0]):
+            say(comparison)
         return demos, snapshots
 
     def _dataset(self, task: Task) -> Dataset:

@@ -18,7 +18,7 @@ _SPARE_ATTEMPTS = 20
 
 
 def scripted_demos(env: Env, count: int) -> list[Episode]:
-    """The first `count` successes on seeds 1, 2, ..., for the task, controller, physics and scene of `env`.
+    """The first `count` successes on seeds 1, 2, ..., in the simulation of `env`.
 
     They always come from the native engine, because the scripts run on the host. Every engine then trains on the same.
     """
@@ -39,7 +39,7 @@ def scripted_demos(env: Env, count: int) -> list[Episode]:
 
 
 def cached_attempts(env: Env) -> list[Episode]:
-    """Every episode that the demonstrator has played for this task, controller, physics and scene, failures included."""
+    """Every episode that the demonstrator has played in this simulation, failures included."""
     paths = sorted(_folder(_studio(env)).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
     return [Episode.load(path) for path in paths]
 

@@ -6,6 +6,7 @@ from typing import Any
 from mjxbigym.devices import PLATFORMS
 from mjxbigym.env import check_settings
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.evaluation.video import Film
 from mjxbigym.protocol import EVALUATION_SEEDS
 from mjxbigym.tasks import TASKS
 
@@ -27,11 +28,14 @@ class EvaluateConfig:
     num_envs: int | None
     engine: str
     physics: str | None
+    scene: str | None
+    renderer: str
     wbc: str
     max_contacts: int | None
     platform: str
     devices: int
     video: bool
+    film: Film
     trace: bool
     latency: bool
     recorded_episodes: int
@@ -47,7 +51,9 @@ class EvaluateConfig:
         check_count("devices", self.devices)
         check_choice("on_change", self.on_change, ["stop", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(self.engine, self.wbc, self.physics or "fast", self.max_contacts)
+        check_settings(
+            self.engine, self.wbc, self.physics or "auto", self.max_contacts, self.scene or "simple", self.renderer
+        )
         if (name := self.policy.name) != "checkpoints":
             if self.runs is not None:
                 raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")

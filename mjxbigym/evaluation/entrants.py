@@ -19,7 +19,7 @@ from mjxbigym.provenance import describe_choices, filed_name, fingerprint, machi
 from mjxbigym.reports.loongforge import task_id
 from mjxbigym.reports.records import Checkpoint, Entry
 from mjxbigym.rollout import IdlePolicy, Policy
-from mjxbigym.sim.engines import choose_engine
+from mjxbigym.sim.engines import choose_engine, choose_physics
 from mjxbigym.tasks import TASKS
 from mjxbigym.tasks.task import Task
 
@@ -41,13 +41,21 @@ def usual_batch() -> int:
     return max(16, 4 * joblib.cpu_count()) if on_cpu() else 500
 
 
-def make_env(config: EvaluateConfig, task: Task, wbc: str, physics: str, blank_cameras: bool = False) -> Env:
+def make_env(config: EvaluateConfig, task: Task, **of_a_run: Any) -> Env:
+    """`of_a_run` are settings of `make` that replace those of `config`."""
+    settings: dict[str, Any] = {
+        "wbc": config.wbc,
+        "physics": config.physics or "auto",
+        "scene": config.scene or "simple",
+    }
+    settings |= {"renderer": config.renderer, **of_a_run}
+    physics = settings["physics"] = choose_physics(settings["physics"], config.engine)
     usual = min(usual_batch(), SCORED_CHECKPOINTS * config.episodes)
     size = config.num_envs or config.devices * math.ceil(usual / config.devices)
     # The engine is part of a result's fingerprint, so it must not change when more episodes are asked for.
-    engine, reason = choose_engine(config.engine, physics, config.num_envs or usual_batch())
+    engine, reason = choose_engine(config.engine, physics, config.num_envs or usual_batch(), settings["scene"])
     max_contacts = None if engine == "native" else config.max_contacts
-    env = make(task, size, engine, wbc, physics, max_contacts, blank_cameras, config.devices)
+    env = make(task, size, engine, max_contacts=max_contacts, devices=config.devices, **settings)
     check_fit([Need("the episodes in progress", size * env.episode_bytes, "Lower num_envs.")], on_host=True)
     env.engine_reason = reason
     say(f"{task.name}: {describe_choices(env)}")

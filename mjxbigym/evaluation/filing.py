@@ -1,11 +1,10 @@
 """Where an evaluation's episodes go, so that one that fails takes nothing away from the results on record."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mjxbigym.evaluation.entrants import Entrant
 from mjxbigym.progress import say
-from mjxbigym.released import released_fingerprint
 from mjxbigym.reports.episodes import Episodes
 from mjxbigym.reports.records import Entry, EntryKey, EpisodeResult
 from mjxbigym.reports.store import SUPERSEDED, UNSCORED, ResultStore
@@ -19,7 +18,7 @@ class Filing:
         self._known = store.entries()
         self._pending: dict[EntryKey, ResultStore] = {}
         self.unscored_file = store.folder / UNSCORED
-        self.entrants = [replace(entrant, entry=_as_filed(entrant, self._known)) for entrant in entrants]
+        self.entrants = entrants
         begun = []
         for entrant in self.entrants:
             entry = entrant.entry
@@ -63,16 +62,3 @@ class Filing:
 
     def _home(self, entry: Entry) -> ResultStore:
         return self._pending.get(entry.key, self._store)
-
-
-def _as_filed(entrant: Entrant, known: Mapping[EntryKey, Entry]) -> Entry:
-    """Results that were begun under version 2 of `evaluation.json` go on under the fingerprint that they had."""
-    entry = entrant.entry
-    may_be_released = not entry.servers and "code" not in entry.conditions
-    for other in known.values():
-        if (other.task, other.run, other.seed_base) != (entry.task, entry.run, entry.seed_base):
-            continue
-        is_released = may_be_released and "rules" not in other.conditions
-        if other.conditions == (released_fingerprint(entrant.env) if is_released else entry.conditions):
-            return replace(entry, fingerprint=other.fingerprint)
-    return entry

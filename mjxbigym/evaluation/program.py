@@ -13,7 +13,7 @@ from mjxbigym.errors import UserError, check_choice, check_within
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.entrants import Entrant, make_entry
 from mjxbigym.identity import digest
-from mjxbigym.programs.content import Program
+from mjxbigym.programs.content import TEMPLATE, Program
 from mjxbigym.programs.development import spent_in
 from mjxbigym.programs.interface import CALLS, Interface
 from mjxbigym.programs.process import ProgramError, ProgramProcess
@@ -40,6 +40,10 @@ class ProgramConfig(PolicyConfig):
             check_within(f"policy.{name}", getattr(self, name), 0.001, 10**6)
         if self.file.suffix != ".py" or not self.file.is_file():
             raise UserError(f"There is no program {self.path}. Set policy.path to a Python file that defines Policy.")
+        if self.file.read_bytes().split() == TEMPLATE.read_bytes().split():
+            raise UserError(
+                f"{self.path} is still the template, which is not scored. policy=idle only stands still too."
+            )
 
     @property
     def file(self) -> Path:

@@ -45,7 +45,7 @@ def find_entrants(config: EvaluateConfig) -> Generator[Batch, None, None]:
     if task is None or config.policy.name == "checkpoints":
         yield from group(trained_entrants(config, task), lambda entrant: entrant.entry.task).values()
         return
-    env = make_env(config, task, config.wbc, config.physics or "fast")
+    env = make_env(config, task)
     if hasattr(config.policy, "batches"):
         yield from config.policy.batches(config, env)
     else:
@@ -100,6 +100,7 @@ def _complete(filing: Filing, config: EvaluateConfig) -> list[EpisodeResult]:
         if entrant.repeated and not unscored:
             _repeat(entrant, config.seeds[: entrant.repeated], filing)
         entrant.env.engine.release()
+        entrant.env.renderer.release()
     return unscored
 
 

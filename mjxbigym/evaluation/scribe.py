@@ -77,7 +77,10 @@ class Scribe:
         name = f"{row.task}-{label}-{row.seed}-{digest(played_by, 6)}"
         if self._config.video:
             row = replace(
-                row, replay_path=self._try(f"videos/{name}.mp4", lambda path: write_video(env, episode, path))
+                row,
+                replay_path=self._try(
+                    f"videos/{name}.mp4", lambda path: write_video(env, episode, path, self._config.film)
+                ),
             )
         if self._config.trace:
             timed = account if self._config.latency else replace(account, calls=[])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from mjxbigym.agents.agent import AgentConfig, stored_agent_config
 from mjxbigym.agents.content import acting_digest, code_digests
@@ -20,7 +21,7 @@ from mjxbigym.limits import FRAME_BYTES, Need, check_fit
 from mjxbigym.paper import reference_for
 from mjxbigym.progress import say
 from mjxbigym.protocol import SCORED_CHECKPOINTS
-from mjxbigym.provenance import OF_THE_TASK, fingerprint, simulation_departures
+from mjxbigym.provenance import OF_THE_TASK, differences, fingerprint, simulation_departures
 from mjxbigym.released import upgraded_fingerprint
 from mjxbigym.reports.records import Checkpoint, Entry
 from mjxbigym.rollout import Policy
@@ -35,7 +36,7 @@ def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entran
     agents = {
         digest(record.config["agent"]): stored_agent_config(record.config["agent"]) for record in records.values()
     }
-    shared_env = cache(lambda name, *settings: make_env(config, chosen or get_task(name), *settings))
+    shared_env = cache(lambda name, **settings: make_env(config, chosen or get_task(name), **settings))
 
     @lru_cache(maxsize=4)  # each holds the frames of every slot
     def planner(env: Env, agent: str) -> Planner:
@@ -55,8 +56,7 @@ def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entran
         if acting is not None and config.on_change == "stop":
             changed[folder] = record
             continue
-        physics = config.physics or trained["physics"]
-        env = shared_env(trained["task"], trained["wbc"], physics, trained["blank_cameras"])
+        env = shared_env(trained["task"], **_settings_for(trained, config))
         check_fit([Need("frame stacks", env.num_envs * agents[agent].frame_stack * FRAME_BYTES, "Lower num_envs.")])
         entry = _entry_of_run(config, env, folder, record, acting)
         entrants[folder] = Entrant(entry, env, partial(load, env, agent, folder))
@@ -66,6 +66,15 @@ def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entran
         say(f"Skipping {folder}, whose agent's code has changed and which has been trained again.")
     _check_distinct(entrants)
     return list(entrants.values())
+
+
+def _settings_for(trained: Mapping[str, Any], config: EvaluateConfig) -> dict[str, Any]:
+    """A run is scored as it was trained, but for what the command names."""
+    own = {key: trained[key] for key in ("wbc", "physics", "scene", "renderer", "blank_cameras")}
+    if config.scene not in (None, trained["scene"]):
+        own["renderer"] = "auto"
+    named = {"physics": config.physics, "scene": config.scene, "renderer": config.renderer}
+    return own | {key: value for key, value in named.items() if value not in (None, "auto")}
 
 
 def changed_acting(folder: Path, record: RunRecord, agent: AgentConfig) -> str | None:
@@ -139,7 +148,8 @@ def _entry_of_run(config: EvaluateConfig, env: Env, folder: Path, record: RunRec
     differing = list(differing_keys(now, then))
     reference = reference_for(record.config)
     departures = [*record.departures, *simulation_departures(env, reference)]
-    departures += [f"scored with {key}={now.get(key)} (trained with {then.get(key)})" for key in differing]
+    departures += [f"scored with {name}={new} (trained with {old})" for name, old, new in differences(then, now)]
+    other_images = ["the images have changed since training"] * ("renderer" in differing or "models" in differing)
     trained_on = {key: then.get(key) for key in differing if key in (*OF_THE_TASK, "wbc_weights", "renderer")}
     conditions = _lineage(record) | {
         "trained_on": trained_on and digest(trained_on, 6),
@@ -156,7 +166,9 @@ def _entry_of_run(config: EvaluateConfig, env: Env, folder: Path, record: RunRec
         checkpoints=steps,
         weights=weights,
         reference=reference,
-        departures=list(dict.fromkeys(departures + [f"while it trained, {change}" for change in record.changes])),
+        departures=list(
+            dict.fromkeys(other_images + departures + [f"while it trained, {change}" for change in record.changes])
+        ),
         flags=_flags(record, saved) + ["scored by changed code"] * (acting is not None),
         budget_unit=record.budget_unit,
         interactions=record.interactions,

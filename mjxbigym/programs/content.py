@@ -15,6 +15,7 @@ from mjxbigym.identity.code import code_of_file, parse, source_digest
 from mjxbigym.programs.worker import FORBIDDEN
 from mjxbigym.reports.store import OUTPUTS
 
+TEMPLATE = Path(__file__).with_name("template.txt")  # the `policy.py` that a coding agent starts from
 _MOST_FILES, _MOST_BYTES = 20_000, 10 * 10**9
 _NOT_DATA = (".log", ".out", ".err", ".md", ".mp4", ".pyc")
 # A folder that holds one of these is our own output, or a virtual environment.

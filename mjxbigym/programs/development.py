@@ -33,9 +33,17 @@ class DevelopmentEnv:
     """A step costs 1, a reset 200, and pictures nothing. All that use one `folder` share its count, which lasts."""
 
     def __init__(
-        self, task: str, folder: str | Path, interface: str = "strict", budget: int = BUDGET, wbc: str = "auto"
+        self,
+        task: str,
+        folder: str | Path,
+        interface: str = "strict",
+        budget: int = BUDGET,
+        wbc: str = "auto",
+        physics: str = "auto",
+        scene: str = "simple",
+        renderer: str = "auto",
     ):
-        self._env, self._kind = make(task, 1, "native", wbc), interface
+        self._env, self._kind = make(task, 1, "native", wbc, physics, scene=scene, renderer=renderer), interface
         self._interface = Interface(self._env, interface)
         self._state: EnvState | None = None
         self._folder = Path(folder).expanduser()
@@ -83,7 +91,7 @@ class DevelopmentEnv:
         return trial
 
     def _ask(self, name: str, arguments: list[Any]) -> Any:
-        if self._state is None:
+        if self._state is None and name != "info":
             raise UserError("No episode is in progress. Call reset(seed).")
         return self._interface.call(name, arguments)
 

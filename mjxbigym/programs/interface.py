@@ -12,15 +12,17 @@ from scipy.spatial.transform import Rotation
 
 from mjxbigym import actions
 from mjxbigym.env import Env
-from mjxbigym.errors import UserError, check_choice
-from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
+from mjxbigym.errors import UserError, check_choice, check_within
+from mjxbigym.protocol import CAMERAS, CONTROL_HZ, IMAGE_SIZE
 from mjxbigym.sim import joints
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.robot import PINCH_POINT, arms_only
 from mjxbigym.state import EnvState
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
-CALLS = {"strict": ("hold_action", "image"), "tools": ("hold_action", "image", "ik", "camera_info", "pixel_to_ray")}
+_STRICT = ("info", "hold_action", "image")
+CALLS = {"strict": _STRICT, "tools": (*_STRICT, "ik", "camera_info", "pixel_to_ray")}
+_MOST_ITERATIONS = 1000
 _LARGEST = {"strict": (IMAGE_SIZE, IMAGE_SIZE), "tools": (640, 480)}  # width and height
 
 
@@ -54,15 +56,12 @@ class Interface:
         """A program's action, checked and clipped to the robot's limits. Speeds may exceed the demonstrations'."""
         size = self._env.action_size
         try:
-            physical = np.array(action, float)
+            physical = np.array(action, float).ravel()
         except (TypeError, ValueError):
             physical = np.empty(0)
         if physical.shape != (size,) or not np.isfinite(physical).all():
             raise UserError(f"An action must be {size} finite numbers, not {' '.join(repr(action).split()):.200}.")
-        low, high = actions.action_ranges(self._env.task.torso_pitch)
-        speeds = [actions.FORWARD, actions.LEFTWARD, actions.YAW_RATE]
-        low[speeds], high[speeds] = -1, 1
-        self._latest = np.clip(physical, low, high).astype(np.float32)
+        self._latest = np.clip(physical, *self._limits()).astype(np.float32)
         return self._latest
 
     def call(self, name: str, arguments: list[Any]) -> Any:
@@ -74,6 +73,24 @@ class Interface:
             return getattr(self, name)(*arguments)
         except (TypeError, ValueError, IndexError) as error:
             raise UserError(f"{name}: {error}") from error
+
+    def info(self) -> dict[str, Any]:
+        """What stays the same throughout. A slice is given as its start and its stop."""
+        env, (low, high) = self._env, self._limits()
+        base = ["forward_speed", "leftward_speed", "height", "yaw_rate", *["torso_pitch"] * env.task.torso_pitch]
+        arms = [env.model.joint(number).name for number in joints.ARMS]
+        return {
+            "task": env.task.name,
+            "time_limit": env.task.time_limit,
+            "control_dt": 1 / CONTROL_HZ,
+            "cameras": list(CAMERAS),
+            "action_dim": env.action_size,
+            "action_names": [*base, *arms, *(f"{side}_gripper" for side in joints.SIDES)],
+            "arm_slice": list(actions.ARMS.indices(env.action_size)[:2]),
+            "gripper_slice": list(actions.GRIPPERS.indices(env.action_size)[:2]),
+            "raw_low": low.tolist(),
+            "raw_high": high.tolist(),
+        }
 
     def hold_action(self) -> np.ndarray:
         """Stand still and upright, with the arms' latest targets and the grippers as they are."""
@@ -94,9 +111,15 @@ class Interface:
 
     def camera_info(self) -> dict[str, dict[str, Any]]:
         """`rot` has the camera's axes as columns: x to the right, y up, and looking along -z."""
-        cameras = jax.device_get(_senses(self._env)(self._physics)[1])
+        model, cameras = self._env.model, jax.device_get(_senses(self._env)(self._physics)[1])
         return {
-            name: {"fovy_deg": math.degrees(2 * math.atan(half)), "pos": np.array(position), "rot": np.array(axes)}
+            name: {
+                "fovy_deg": math.degrees(2 * math.atan(half)),
+                "pos": np.array(position),
+                "rot": np.array(axes),
+                "default_resolution": [IMAGE_SIZE, IMAGE_SIZE],
+                "mounted_on": model.body(model.camera(name).bodyid[0]).name,
+            }
             for name, half, position, axes in zip(
                 CAMERAS, cameras.half_height[0], cameras.position[0], cameras.axes[0], strict=True
             )
@@ -115,19 +138,30 @@ class Interface:
         left_quat: ArrayLike | None,
         right_pos: ArrayLike | None,
         right_quat: ArrayLike | None,
+        iters: int,
     ) -> np.ndarray:
-        """The 14 arm targets, near the latest, that put the hands at these poses in the world. `None` is free."""
+        """The 14 arm targets, near the latest, that put the hands at these poses in the world.
+
+        A position of `None` holds that wrist where the latest targets put it. An orientation of `None` is free.
+        """
+        check_within("iters", iters, 1, _MOST_ITERATIONS)
         arms, (origin, axes) = mink.Configuration(_arms()), self._pose("torso_link")
         arms.update(self._latest[actions.ARMS])
         to_arms = (
             mink.SE3.from_translation(arms.data.body("torso_link").xpos)
             @ _placed(origin, Rotation.from_matrix(axes)).inverse()
         )
-        wishes = list(zip(joints.SIDES, (left_pos, right_pos), (left_quat, right_quat), strict=True))
-        for _ in range(40):
-            tasks = [_hand_task(arms, to_arms, *wish) for wish in wishes]
+        wishes = zip(joints.SIDES, (left_pos, right_pos), (left_quat, right_quat), strict=True)
+        tasks = [_hand_task(arms, to_arms, *wish) for wish in wishes]
+        for _ in range(iters):
             arms.integrate_inplace(mink.solve_ik(arms, tasks, 1, "daqp", damping=1e-3), 1)
         return arms.q
+
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = actions.action_ranges(self._env.task.torso_pitch)
+        speeds = [actions.FORWARD, actions.LEFTWARD, actions.YAW_RATE]
+        low[speeds], high[speeds] = -1, 1
+        return low, high
 
     def _pose(self, body: str) -> tuple[np.ndarray, np.ndarray]:
         number = self._env.model.body(body).id
@@ -140,8 +174,7 @@ _arms = lru_cache(maxsize=1)(arms_only)
 def _hand_task(
     arms: mink.Configuration, to_arms: mink.SE3, side: str, position: ArrayLike | None, quat: ArrayLike | None
 ) -> mink.FrameTask:
-    """What is not asked for costs nothing, and is aimed at where it already is."""
-    task = mink.FrameTask(f"{side}_end_effector", "site", float(position is not None), 0.1 * (quat is not None), 0.5)
+    task = mink.FrameTask(f"{side}_end_effector", "site", 1.0, 0.1 * (quat is not None), 0.5)
     now = to_arms.inverse() @ arms.get_transform_frame_to_world(task.frame_name, "site")
     turn = Rotation.from_quat(np.array(now.rotation().wxyz if quat is None else quat, float), scalar_first=True)
     task.set_target(to_arms @ _placed(now.translation() if position is None else position, turn))

@@ -60,4 +60,6 @@ def _draw_gripper(spec: mujoco.MjSpec, side: str) -> None:
         add_box(finger, GHOST, colour, (0.065, 0.115), (out * 0.0235, out * 0.0335), about(0, 0.0143))
         add_slab(finger, GHOST, colour, (0.111, out * 0.032, 0), (0.019, 0.0045, 0.0085), (0, 0, -out * 15))  # its back
         for up in (-1, 1):  # the tip narrows on three sides
-            add_slab(finger, GHOST, colour, (0.1274, out * 0.0265, up * 0.0046), (0.0152, 0.003, 0.0042), (0, up * 22.5, 0))
+            add_slab(
+                finger, GHOST, colour, (0.1274, out * 0.0265, up * 0.0046), (0.0152, 0.003, 0.0042), (0, up * 22.5, 0)
+            )

@@ -2,7 +2,7 @@
 
 import atexit
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -25,11 +25,12 @@ class Buffers(Generic[Kept]):
     """
 
     def __init__(self, owner: object, make: Callable[..., Kept]):
+        self._owner: weakref.ref[object] = weakref.ref(owner)
         for earlier in _ALL:
             if earlier._owner() is None:
                 earlier.release()
-        self.number, self.make, self._owner = len(_ALL), make, weakref.ref(owner)
-        self._made: dict[tuple[Hashable, ...], Kept] = {}
+        self.number, self.make = len(_ALL), make
+        self._made: dict[tuple[str, *tuple[int, ...]], Kept] = {}
         _ALL.append(self)
 
     def of_shape(self, *shape: int) -> Kept:

@@ -37,6 +37,8 @@ class TrainConfig:
     num_envs: int
     engine: str
     physics: str
+    scene: str
+    renderer: str
     wbc: str
     max_contacts: int | None
     budget: BudgetConfig
@@ -63,7 +65,7 @@ class TrainConfig:
             raise UserError(f"An update's {samples} samples cannot be shared evenly among devices={self.devices}.")
         check_choice("on_change", self.on_change, ["stop", "retrain", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(self.engine, self.wbc, self.physics, self.max_contacts)
+        check_settings(self.engine, self.wbc, self.physics, self.max_contacts, self.scene, self.renderer)
 
     @property
     def fresh_budget(self) -> Budget:

@@ -10,19 +10,24 @@ from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.identity import differing_keys, digest
 from mjxbigym.progress import say
-from mjxbigym.released import upgraded_fingerprint
+from mjxbigym.released import RELEASED_PHYSICS, upgraded_fingerprint
 from mjxbigym.runs import RunRecord, read_runs
+from mjxbigym.sim.engines import choose_physics
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.records import automatic_settings, binding_settings, recorded_settings, rollout_methods
 from mjxbigym.training.resumption import Resumption
 
 
 def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
-    """What `auto` stood for when this same command was first run, perhaps on another machine."""
+    """What `auto` stood for when this same command was first run, perhaps on another machine or in a past release."""
     automatic, wanted = automatic_settings(config), recorded_settings(replace(config, task=task))
-    for found in _begun_runs(config, task).values():
-        choices = {key: found.config[key] for key in automatic}
-        if found.automatic == automatic and _has_settings(found, wanted | choices):
+    present = choose_physics(config.physics, config.engine)
+    for found in sorted(_begun_runs(config, task).values(), key=lambda run: run.config["physics"] != present):
+        had_old_default = found.code is None and found.config["physics"] == RELEASED_PHYSICS
+        is_kept = had_old_default and config.physics == "auto" and config.on_change != "retrain"
+        choices = {key: found.config[key] for key in automatic} | {"physics": RELEASED_PHYSICS if is_kept else present}
+        renderer = found.config["renderer"] if config.renderer == "auto" else config.renderer
+        if found.automatic == automatic and _has_settings(found, wanted | choices | {"renderer": renderer}):
             return choices
     return {}
 
@@ -92,6 +97,8 @@ def _changes(found: RunRecord, wanted: RunRecord, config: TrainConfig, env: Env)
     for key in differing_keys(then, wanted.fingerprint):
         if key in ("scene", "rules", "layouts"):
             yield f"the task has other {key}" if key != "scene" else "the task has another scene"
+        elif key == "renderer":
+            yield f"the images have changed (from {then[key]} to {wanted.fingerprint[key]})"
         elif key != "mujoco" or found.status != "finished":
             yield f"{key} was {then.get(key)} and is now {wanted.fingerprint.get(key)}"
     if found.code is None:

@@ -11,6 +11,7 @@ from mjxbigym.episode import Episode
 from mjxbigym.limits import Need, check_fit
 from mjxbigym.progress import progress_bar, say
 from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.training.frames import BATCH, observations
 from mjxbigym.training.sizes import REPLAY_REMEDY
 from mjxbigym.types import Scaling
 
@@ -27,14 +28,12 @@ def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: 
     write = jax.jit(
         lambda s, rows, seen: replay.write_observations(s, rows, scaling.standardise(seen)), donate_argnums=0
     )
-    state, row, batch = jax.jit(replay.init)(), 0, 32
+    state, row, batch = jax.jit(replay.init)(), 0, np.arange(BATCH)
     with progress_bar("Drawing episodes", replay.recorded_rows, "frame") as bar:
-        for episode in episodes:
-            for rows, recorded in episode.states(env, batch=batch):
-                real = np.arange(batch) < len(rows)
-                state = write(state, np.where(real, row + np.arange(batch), replay.rows), env.observe(recorded, real))
-                row += len(rows)
-                bar.update(len(rows))
+        for real, seen in observations(env, episodes):
+            state = write(state, np.where(batch < real, row + batch, replay.rows), seen)
+            row += real
+            bar.update(real)
     return replay.close_recorded(
         state,
         [episode.action for episode in episodes],

@@ -21,7 +21,8 @@ _FREE_SETTINGS = ("out", "platform", "devices", "wandb", "dry_run", "on_change")
 def first_record(config: TrainConfig, env: Env, rollouts: Sequence[Rollouts]) -> RunRecord:
     demos = config.demos.describe(env.task)
     sources = [run.describe() for run in rollouts]
-    settings = recorded_settings(replace(config, task=env.task.name, engine=env.engine_name, wbc=env.wbc.name))
+    chosen = {"engine": env.engine_name, "wbc": env.wbc.name, "physics": env.physics, "renderer": env.renderer_name}
+    settings = recorded_settings(replace(config, task=env.task.name)) | chosen
     made_by = rollout_methods(sources)
     shared = binding_settings(settings) | {
         "task": None,

@@ -7,7 +7,7 @@ from mjxbigym.env import Env
 from mjxbigym.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.identity import digest
-from mjxbigym.provenance import fingerprint
+from mjxbigym.provenance import differences, fingerprint
 from mjxbigym.released import upgraded_fingerprint
 from mjxbigym.runs import RunRecord, find_runs
 
@@ -70,10 +70,10 @@ def _load(folder: Path, record: RunRecord, env: Env) -> Rollouts:
     if record.status != "finished":
         raise UserError(f"{folder} is not finished. Wait for it, or point rollouts= at a folder without it.")
     played_with = upgraded_fingerprint(record.fingerprint, env)
-    for key, ours in fingerprint(env).items():
-        if key not in _MAY_DIFFER and (theirs := played_with.get(key)) != ours:
+    for name, theirs, ours in differences(played_with, fingerprint(env)):
+        if name not in _MAY_DIFFER:
             raise UserError(
-                f"{folder} was played with {key}={theirs}, but this run has {key}={ours}. "
+                f"{folder} was played with {name}={theirs}, but this run has {name}={ours}. "
                 "Use the same settings, or other rollouts."
             )
     remedy = "Copy the run again from where it was made, or train it again."

@@ -93,15 +93,18 @@ def _train_in(
 
 def _make_env(config: TrainConfig) -> Env:
     task = get_task(config.task)
-    chosen = {"engine": config.engine, "wbc": config.wbc} | (earlier := earlier_choices(config, task.name))
+    earlier = earlier_choices(config, task.name)
+    chosen = {"engine": config.engine, "wbc": config.wbc, "physics": config.physics} | earlier
     env = make(
         task,
         config.num_envs,
         chosen["engine"],
         chosen["wbc"],
-        config.physics,
+        chosen["physics"],
         None if chosen["engine"] == "native" else config.max_contacts,
         config.blank_cameras,
+        scene=config.scene,
+        renderer=config.renderer,
     )
     if "engine" in earlier:
         env.engine_reason = "as when the run began"

@@ -29,7 +29,6 @@ FORMAT_VERSION = 1
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
 _SHIFTED = ["action", "raw_outer_action", "reward", "discount", "demo", "is_expert"]
-_IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
 _PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _BATCH = 16
 
@@ -76,7 +75,7 @@ def export(
 
 def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, folder: Path) -> tuple[Any, Any]:
     """The data files and the table of episodes. Returns the statistics and the features."""
-    listing, numbers, levels = [], defaultdict(list), dict.fromkeys(_IMAGES, np.zeros((3, 256), int))
+    listing, numbers, levels = [], defaultdict(list), dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
     file_number, first, writer = 0, 0, None
     with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
         for number, episode in enumerate(episodes):
@@ -106,7 +105,8 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
     (path := folder / "meta/episodes/chunk-000/file-000.parquet").parent.mkdir(parents=True)
     pq.write_table(pa.Table.from_pylist(listing), path)
     features: dict[str, Any] = {
-        name: {"dtype": "image", "shape": [3, size, size], "names": ["channels", "height", "width"]} for name in _IMAGES
+        name: {"dtype": "image", "shape": [3, size, size], "names": ["channels", "height", "width"]}
+        for name in reading.IMAGES
     }
     features |= {name: {"dtype": c.dtype.name, "shape": [c.shape[1]], "names": None} for name, c in columns.items()}
     return describe({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
@@ -141,10 +141,10 @@ def _as_arrow(column: np.ndarray) -> pa.Array:
 
 def _pictures(env: Env, episode: Episode, size: int) -> tuple[dict[str, pa.Array], Arrays]:
     """Each camera's PNG files, and how often each level of each channel occurs in them."""
-    files, counts = defaultdict(list), dict.fromkeys(_IMAGES, np.zeros((3, 256), int))
+    files, counts = defaultdict(list), dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
     slots, wanted = np.arange(_BATCH), np.ones(_BATCH, bool)
     for rgb in episode.draw(env, lambda states: env.observe_slots(states, slots, wanted, size).rgb, batch=_BATCH):
-        for name, frames in zip(_IMAGES, np.swapaxes(rgb, 0, 1), strict=True):
+        for name, frames in zip(reading.IMAGES, np.swapaxes(rgb, 0, 1), strict=True):
             for picture in map(Image.fromarray, frames):
                 picture.save(file := io.BytesIO(), "png", compress_level=3)
                 files[name].append({"bytes": file.getvalue(), "path": None})

@@ -1,6 +1,7 @@
-"""Reading one task's folder, an episode at a time. The stored pictures are never touched."""
+"""Reading one task's folder, an episode at a time."""
 
 import contextlib
+import io
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from PIL import Image
 
 from mjxbigym.errors import UserError
 from mjxbigym.files import UNREADABLE_ARCHIVE
 from mjxbigym.identity import array_digest, digest
-from mjxbigym.protocol import CONTROL_HZ, EVALUATION_SEEDS
+from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS
 from mjxbigym.released import released_dataset_digest
 from mjxbigym.reports.scores import group
 
@@ -23,6 +25,7 @@ INFO = "meta/info.json"
 ALIGNMENT = "meta/alignment.json"
 STARTS = "meta/episode_init_states.json"
 STATE = "observation.state"
+IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
 OF_STATES, OF_STEPS = (STATE, "full_qpos", "full_qvel"), ("action", "reward", "discount")
 ALIGNMENT_VERSION = 2
 STATES_DIGEST = "full_qpos_digest"  # in the start of each episode of our exports, to say which episode it belongs to
@@ -93,6 +96,26 @@ class Dataset:
                     f"{EVALUATION_SEEDS[-1]} are kept for scoring, so nothing may learn from them. Use data without it."
                 )
             yield episode
+
+    def first_frames(self, rows: np.ndarray) -> np.ndarray | None:
+        """The pictures in these rows of the first episode, uint8 [rows, camera, H, W, 3], if it has any."""
+        files = self._files()
+        if not self._is_lerobot:
+            with self._reading(files[0]), np.load(files[0]) as archive:
+                return np.moveaxis(archive["rgb_obs"][rows], 2, 4) if "rgb_obs" in archive else None
+        numbers = {path: self._columns(path, ["episode_index"])["episode_index"].min() for path in files}
+        first = min(numbers.values())
+        holding = [path for path in files if numbers[path] == first]
+        with self._reading(holding[0]):
+            if not set(IMAGES) <= set(pq.read_schema(holding[0]).names):
+                return None
+            cells = pq.read_table(holding, columns=IMAGES, filters=[("episode_index", "=", first)]).take(rows)
+            return np.array(
+                [
+                    [Image.open(io.BytesIO(row[name]["bytes"])).convert("RGB") for name in IMAGES]
+                    for row in cells.to_pylist()
+                ]
+            )
 
     def _files(self) -> list[Path]:
         found = self.folder.glob("data/*/*.parquet" if self._is_lerobot else "*.npz")

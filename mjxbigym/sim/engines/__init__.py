@@ -21,7 +21,7 @@ _NO_CARD = (
 
 
 def choose_physics(physics: str, engine: str) -> str:
-    """`auto` is upstream's, except on the one engine that cannot run it. That engine is then never the automatic one."""
+    """`auto` is upstream's, except on the one engine that cannot run it."""
     check_choice("physics", physics, ["auto", *PHYSICS])
     if physics != "auto":
         return physics

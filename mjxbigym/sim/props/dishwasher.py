@@ -112,7 +112,12 @@ def _add_middle_tray(housing: mujoco.MjsBody) -> None:
     for side in (-1, 1):
         _add_wire(tray, (side * 0.248, side * 0.267), (-0.521, -0.016), (0.58, 0.741))
     add_box(tray, HOUSING, grey(0.8), about(0, 0.1035), (-0.535, -0.519), (0.661, 0.699))
-    _add_stops(tray, (_PAST_THE_DOOR, -0.532, 0.585, 0.686), (_PAST_THE_DOOR, -0.521, 0.58, 0.741), (0.1035, -0.535, 0.661, 0.699))
+    _add_stops(
+        tray,
+        (_PAST_THE_DOOR, -0.532, 0.585, 0.686),
+        (_PAST_THE_DOOR, -0.521, 0.58, 0.741),
+        (0.1035, -0.535, 0.661, 0.699),
+    )
 
     pivot = (0, -0.248, 0.5707)
     arm = tray.add_body(name="spray_arm")
@@ -172,7 +177,9 @@ def _add_cup_rails(tray: mujoco.MjsBody) -> None:
 def _add_plate_cradles(tray: mujoco.MjsBody) -> None:
     """Four rows of tines, which lean apart in pairs. Plates stand in the gaps."""
     for x, (root, lean) in itertools.product(TINES, ((-0.454, -1), (-0.398, 1), (-0.196, -1), (-0.12, 1))):
-        add_slab(tray, HOUSING, grey(0.3), (x, root + lean * 0.0163, 0.3301), (0.0013, 0.0013, 0.0325), (-lean * 30, 0, 0))
+        add_slab(
+            tray, HOUSING, grey(0.3), (x, root + lean * 0.0163, 0.3301), (0.0013, 0.0013, 0.0325), (-lean * 30, 0, 0)
+        )
 
 
 def _add_wire(tray: mujoco.MjsBody, x: Span, y: Span, z: Span) -> mujoco.MjsGeom:

@@ -105,7 +105,11 @@ class _Threads:
         def draw_one(n: int) -> None:
             batch = self._idle.get()
             try:
-                batch.draw([row[n : n + 1] if row.size else row for row in rows], None, *(output[n : n + 1] for output in outputs))
+                batch.draw(
+                    [row[n : n + 1] if row.size else row for row in rows],
+                    None,
+                    *(output[n : n + 1] for output in outputs),
+                )
             finally:
                 self._idle.put(batch)
 
@@ -114,7 +118,8 @@ class _Threads:
 
 def _tile_floor(camera: Camera, picture: jax.Array, on_floor: jax.Array) -> jax.Array:
     height, width = on_floor.shape
-    x, y = camera.on_image_plane(*(np.indices((height, width), np.float32) + 0.5), height, width)
+    rows, columns = np.indices((height, width), np.float32) + 0.5
+    x, y = camera.on_image_plane(rows, columns, height, width)
     directions = jnp.unstack(apply(camera.axes, jnp.stack([x, y, -jnp.ones_like(x)], axis=-1)), axis=-1)
     tiles = jnp.stack(floor_colour(camera.position, directions, 2 * camera.half_height / height), axis=-1)
     red, highlight, _ = jnp.split(picture.astype(jnp.float32), 3, axis=-1)
@@ -137,10 +142,15 @@ def _with_filtered_textures(model: mujoco.MjModel, rows: int) -> mujoco.MjModel:
         channels = [
             Image.fromarray(c).resize((width, height), Image.Resampling.BOX) for c in np.moveaxis(texture.data, 2, 0)
         ]
-        shrunk, start = np.stack(channels, axis=2).ravel(), model.tex_adr[number]
+        shrunk, start = np.dstack([np.asarray(channel) for channel in channels]).ravel(), model.tex_adr[number]
         model.tex_data[start : start + len(shrunk)] = shrunk
         model.tex_height[number], model.tex_width[number] = height, width
     return model
+
+
+def _batch_for(number: int, pictures: Any) -> _Batch | _Threads:
+    count, height, width = pictures.shape
+    return buffers(number).of_shape(joblib.cpu_count() if warp.get_device().is_cpu else count, height, width)
 
 
 def _draw_shots(
@@ -155,9 +165,7 @@ def _draw_shots(
     pictures: warp.array3d[warp.uint32],
     segments: warp.array3d[warp.vec2i],
 ) -> None:
-    count, height, width = pictures.shape
-    batch = buffers(number).of_shape(joblib.cpu_count() if warp.get_device().is_cpu else count, height, width)
-    batch.draw([qpos, mocap_pos, colours, position, axes, fovy], wanted, pictures, segments)
+    _batch_for(number, pictures).draw([qpos, mocap_pos, colours, position, axes, fovy], wanted, pictures, segments)
 
 
 _draw = warp.jax_callable(_draw_shots, 2, UNCAPTURED)

@@ -1,0 +1,31 @@
+"""How far our pictures are from those that a dataset holds. Nothing learns from the dataset's own."""
+
+import numpy as np
+
+from mjxbigym.demos.datasets.reading import Dataset
+from mjxbigym.env import Env
+from mjxbigym.episode import Episode
+from mjxbigym.errors import UserError
+from mjxbigym.protocol import CAMERAS
+
+_SAMPLES = 8
+
+
+def compare_pictures(env: Env, dataset: Dataset, first: Episode) -> str | None:
+    """A sentence on some moments of the `first` episode, unless there is nothing to compare."""
+    rows = np.unique(np.linspace(0, len(first), _SAMPLES).astype(int))
+    try:
+        theirs = None if env.blank_cameras else dataset.first_frames(rows)
+    except UserError as error:
+        return f"The dataset's frames could not be compared with ours, and are not needed. {error}"
+    if theirs is None:
+        return None
+    mocap_pos = np.tile(first.mocap_pos, (len(rows), 1, 1))
+    state = env.restore(first.qpos[rows], first.qvel[rows], mocap_pos, first.lit[rows])
+    ours = env.draw(state.physics, state.lit, env.cameras(state.physics), *theirs.shape[2:4])
+    gaps = abs(np.asarray(ours, float) - theirs).mean((0, 2, 3, 4))
+    return (
+        f"With scene={env.scene} and renderer={env.renderer_name}, our pictures are a mean of {gaps.mean():.1f} grey "
+        f"levels of 255 from the dataset's, at {len(rows)} moments of its first episode "
+        f"({', '.join(f'{camera} {gap:.1f}' for camera, gap in zip(CAMERAS, gaps, strict=True))})."
+    )
