@@ -4,8 +4,8 @@ defaults:
   - suite: cpu
   - preset: paper
 
-# Each of these can be asked for: stepping, batches, cameras, scoring, updates, training, start_up, growth, results,
-# sharing, agreement, compiled_step, compiled_updates, compiled_loop, compiled_simulation.
+# Each of these can be asked for: stepping, batches, cameras, upstream, scoring, updates, training, start_up, growth,
+# results, sharing, agreement, compiled_step, compiled_updates, compiled_loop, compiled_simulation.
 rows: ???
 tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training
 agents: [cqn_as, drqv2, deas, act, diffusion]  # the first is the one that is scored

@@ -68,13 +68,15 @@ class Episode:
             raise UserError(f"{path} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
         return cls(outcome=Outcome(fields.pop("outcome")), **fields)
 
+    def at(self, env: Env, rows: np.ndarray) -> EnvState:
+        """Its states in these rows, ready to be observed."""
+        return env.restore(self.qpos[rows], self.qvel[rows], np.tile(self.mocap_pos, (len(rows), 1, 1)), self.lit[rows])
+
     def states(self, env: Env, every: int = 1, batch: int = 32) -> Iterator[tuple[np.ndarray, EnvState]]:
         """Row numbers and their states, a batch at a time. The last is filled up, so that all have one shape."""
         wanted = np.arange(0, len(self.qpos), every)
-        mocap_pos = np.tile(self.mocap_pos, (batch, 1, 1))
         for rows in np.split(wanted, range(batch, len(wanted), batch)):
-            padded = np.resize(rows, batch)
-            yield rows, env.restore(self.qpos[padded], self.qvel[padded], mocap_pos, self.lit[padded])
+            yield rows, self.at(env, np.resize(rows, batch))
 
     def draw(self, env: Env, view: Callable[[EnvState], Tree], every: int = 1, batch: int = 32) -> Iterator[Tree]:
         """`view` of the recorded states, a batch at a time. With `env.observe`, these are the policy's observations."""

@@ -1,10 +1,13 @@
 import contextlib
+import ctypes.util
 import io
 import os
 import sys
 from pathlib import Path
 
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # simulated; all but the tests of several devices use only the first
+if ctypes.util.find_library("OSMesa"):  # MuJoCo chooses its OpenGL as it is imported
+    os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 import hydra
 import pytest
@@ -34,9 +37,10 @@ def common(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(common):
-    """Keeps the tests out of the user's cache and accounts, and names a weights folder so that nothing is fetched."""
+    """Keeps the tests out of the user's cache and accounts, and names folders so that nothing is fetched."""
     os.environ["MJXBIGYM_CACHE"] = os.environ.get("MJXBIGYM_TEST_CACHE") or str(common / "cache")
     os.environ.setdefault("MJXBIGYM_WBC_DIR", str(SHARED / "groot_wbc"))
+    os.environ.setdefault("MJXBIGYM_MODELS_DIR", str(SHARED / "models"))
     for name in ("SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID"):
         os.environ.pop(name, None)
     downloads.PAUSES = (0, 0)
@@ -49,6 +53,20 @@ def groot_folder(isolated):
     if not folder.is_dir():
         pytest.skip("needs NVIDIA's weights: set MJXBIGYM_WBC_DIR")
     return folder
+
+
+@pytest.fixture(scope="session")
+def models_folder(isolated):
+    folder = Path(os.environ["MJXBIGYM_MODELS_DIR"])
+    if not folder.is_dir():
+        pytest.skip("needs upstream's models: run `mjxbigym fetch`, and set MJXBIGYM_MODELS_DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    if "MUJOCO_GL" not in os.environ:
+        pytest.skip("needs OpenGL: install libosmesa6, or set MUJOCO_GL")
 
 
 def shared_folder(name, holds):

@@ -41,7 +41,7 @@ class SerialRobot:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would only spin
         self._networks = [onnxruntime.InferenceSession(groot.locate(name), options) for name in groot.SHA256]
-        self._env, self.model = env, build_scene(env.task.props, env.physics)
+        self._env, self.model = env, build_scene(env.task.props, env.physics, scene=env.scene)
         self.data, self._pelvis = mujoco.MjData(self.model), self.model.body("pelvis").id
 
     def reset(self, seed: int) -> None:
@@ -85,7 +85,7 @@ class SerialRobot:
 
 
 class OpenGLCameras:
-    """`mujoco.Renderer`, spared the shadows, reflections and anti-aliasing that our pictures lack too."""
+    """`mujoco.Renderer`, spared shadows, reflections and anti-aliasing. Our ray caster does draw shadows."""
 
     def __init__(self, robot: SerialRobot):
         self._data, robot.model.vis.quality.offsamples = robot.data, 0
@@ -105,31 +105,3 @@ class OpenGLCameras:
 
     def close(self) -> None:
         self._renderer.close()
-
-
-class WarpCameras:
-    """MuJoCo Warp's batch renderer, with no shadows or textures."""
-
-    def __init__(self, model: mujoco.MjModel, state: EnvState):
-        if importlib.util.find_spec("warp") is None:
-            raise UnavailableError("it needs Warp: pip install 'mujoco-mjx[warp]'")
-        import warp
-        from mujoco.mjx.third_party import mujoco_warp
-
-        warp.config.log_level, worlds = warp.LOG_WARNING, len(state.qpos)
-        self._warp, self._library = warp, mujoco_warp
-        self._model = mujoco_warp.put_model(model)
-        self._data = mujoco_warp.make_data(model, nworld=worlds)
-        self._data.qpos.assign(np.array(state.qpos))
-        if model.nmocap:
-            self._data.mocap_pos.assign(np.array(state.physics.mocap_pos))
-        for stage in (mujoco_warp.kinematics, mujoco_warp.com_pos, mujoco_warp.camlight):
-            stage(self._model, self._data)
-        self.context = mujoco_warp.create_render_context(
-            model, worlds, (IMAGE_SIZE, IMAGE_SIZE), render_rgb=True, render_depth=False, use_textures=False
-        )
-
-    def draw(self) -> None:
-        self._library.refit_bvh(self._model, self._data, self.context)
-        self._library.render(self._model, self._data, self.context)
-        self._warp.synchronize()

@@ -32,6 +32,7 @@ def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
         "stepping": simulation.stepping,
         "batches": simulation.batches,
         "cameras": simulation.cameras,
+        "upstream": simulation.upstream,
         "scoring": partial(learning.scoring, agents=agents),
         "updates": partial(learning.updates, agents=agents),
         "training": partial(learning.training, agents=agents),

@@ -1,7 +1,7 @@
 """The rows on stepping and drawing. They replay a second from the middle of a demonstration."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,18 +10,23 @@ import joblib
 import numpy as np
 from mujoco.batch import Batch
 
-from mjxbigym.benchmark.baselines import SerialRobot, UnavailableError, WarpCameras
+from mjxbigym.benchmark.baselines import SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Work, in_seconds, race
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.env import Env, make
+from mjxbigym.errors import UserError
 from mjxbigym.hardware import on_cpu
+from mjxbigym.progress import say
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim.physics import substeps
+from mjxbigym.sim.rendering import check_renderer
 from mjxbigym.sim.scene import PHYSICS
+from mjxbigym.sim.upstream.files import locate_models
 from mjxbigym.state import EnvState
 
 _COMPARED_AT = 100  # environments
+_DRAWN_WITH_MESHES = 8  # observations; OpenGL takes a second for each on a CPU
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,8 @@ class Clip:
     actions: np.ndarray
 
     @classmethod
-    def of(cls, task: str, wbc: str) -> "Clip":
-        env = make(task, 1, "native", wbc)
+    def of(cls, task: str, wbc: str, scene: str = "simple") -> "Clip":
+        env = make(task, 1, "native", wbc, scene=scene)
         (demo,) = scripted_demos(env, 1)
         state, first = env.reset([demo.seed]), max(len(demo) // 2 - CONTROL_HZ, 0)
         for action in demo.action[:first]:
@@ -85,22 +90,10 @@ class Clip:
 
 
 def stepping(config: BenchConfig) -> Iterator[Row]:
-    """Per second of CPU time, so that using more cores than the serial loop earns nothing. Physics is equal."""
     for task in config.tasks:
-        clip, size = Clip.of(task, config.wbc), min(_COMPARED_AT, max(config.sizes))
+        clip = Clip.of(task, config.wbc)
         for physics in PHYSICS:
-            env = make(task, size, "native", config.wbc, physics)
-            works = {"native": clip.played_by(env)}
-            row = partial(Row, f"{task}, physics={physics}", "steps/CPU-s")
-            try:
-                works["one MjData"] = clip.played_serially(SerialRobot(env))
-                works["bare mujoco.batch"] = clip.played_bare(SerialRobot(env), size)
-            except UnavailableError as reason:
-                (ours,) = race(works, config.rounds, config.seconds, time.process_time)
-                yield row(ours, note=f"No baseline: {reason}.")
-            else:
-                ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
-                yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
+            yield from _race_stepping(config, clip, physics, f"{task}, physics={physics}")
 
 
 def batches(config: BenchConfig) -> Iterator[Row]:
@@ -122,22 +115,63 @@ def batches(config: BenchConfig) -> Iterator[Row]:
 
 
 def cameras(config: BenchConfig) -> Iterator[Row]:
-    """On states from all along a demonstration."""
+    """The simple scene's. On a CPU, per second of CPU time."""
     for task in config.tasks:
         env, size = make(task, 1, "native", config.wbc), min(_COMPARED_AT, max(config.sizes))
-        (demo,) = scripted_demos(env, 1)
-        rows = np.linspace(0, len(demo), size).astype(int)
-        state = env.restore(demo.qpos[rows], demo.qvel[rows], np.tile(demo.mocap_pos, (size, 1, 1)), demo.lit[rows])
-        works: dict[str, Work] = {"ray caster": partial(_observe, env, state)}
         row = partial(Row, f"{task}, three cameras", "observations/CPU-s" if on_cpu() else "observations/s")
-        clock = time.process_time if on_cpu() else time.perf_counter  # on a CPU, Warp uses only one core
-        try:
-            works["MuJoCo Warp's renderer"] = partial(_draw_with_warp, WarpCameras(env.model, state), size)
-        except UnavailableError as reason:
-            yield row(race(works, config.rounds, config.seconds, clock)[0], note=f"No baseline: {reason}.")
-        else:
-            ours, theirs = race(works, config.rounds, config.seconds, clock)
-            yield row(ours, theirs, at_least=2)
+        yield _race_renderers(config, env, size, "warp", row, 2, time.process_time if on_cpu() else time.perf_counter)
+
+
+def upstream(config: BenchConfig) -> Iterator[Row]:
+    """Stepping and drawing the real models."""
+    try:
+        locate_models()
+        check_renderer("auto", "upstream")
+    except UserError as reason:
+        say(f"Leaving out the rows of scene=upstream. {reason}")
+        return
+    for task in config.tasks:
+        clip, work = Clip.of(task, config.wbc, "upstream"), f"{task}, scene=upstream"
+        yield from _race_stepping(config, clip, "reference", work)
+        size = min(_DRAWN_WITH_MESHES if on_cpu() else _COMPARED_AT, max(config.sizes))
+        row = partial(Row, f"{work}, three cameras", "observations/s")
+        yield _race_renderers(config, clip.env, size, "opengl", row, 10, time.perf_counter)
+
+
+def _race_stepping(config: BenchConfig, clip: Clip, physics: str, work: str) -> Iterator[Row]:
+    """Per second of CPU time, so that using more cores than the serial loop earns nothing. Physics is equal."""
+    size, row = min(_COMPARED_AT, max(config.sizes)), partial(Row, work, "steps/CPU-s")
+    env = Env(**clip.env.settings(num_envs=size, physics=physics))
+    works = {"native": clip.played_by(env)}
+    try:
+        works["one MjData"] = clip.played_serially(SerialRobot(env))
+        works["bare mujoco.batch"] = clip.played_bare(SerialRobot(env), size)
+    except UnavailableError as reason:
+        (ours,) = race(works, config.rounds, config.seconds, time.process_time)
+        yield row(ours, note=f"No baseline: {reason}.")
+    else:
+        ours, serial, bare = race(works, config.rounds, config.seconds, time.process_time)
+        yield from (row(ours, serial, at_least=2.5), row(ours, bare, at_least=0.75))
+
+
+def _race_renderers(
+    config: BenchConfig,
+    env: Env,
+    size: int,
+    other: str,
+    row: Callable[..., Row],
+    ratio: int,
+    clock: Callable[[], float],
+) -> Row:
+    """That of `env` against the `other`, on `size` states from all along a demonstration."""
+    (demo,) = scripted_demos(env, 1)
+    state = demo.at(env, np.linspace(0, len(demo), size).astype(int))
+    works: dict[str, Work] = {f"renderer={env.renderer_name}": partial(_observe, env, state)}
+    try:
+        works[f"renderer={other}"] = partial(_observe, Env(**env.settings(renderer=other)), state)
+    except UserError as reason:
+        return row(*race(works, config.rounds, config.seconds, clock), note=f"No baseline: {reason}")
+    return row(*race(works, config.rounds, config.seconds, clock), at_least=ratio)
 
 
 def _reset(env: Env) -> float:
@@ -147,8 +181,3 @@ def _reset(env: Env) -> float:
 
 def _observe(env: Env, state: EnvState) -> float:
     return len(jax.block_until_ready(env.observe(state)).rgb)
-
-
-def _draw_with_warp(cameras: WarpCameras, size: int) -> float:
-    cameras.draw()
-    return size

@@ -20,8 +20,7 @@ def compare_pictures(env: Env, dataset: Dataset, first: Episode) -> str | None:
         return f"The dataset's frames could not be compared with ours, and are not needed. {error}"
     if theirs is None:
         return None
-    mocap_pos = np.tile(first.mocap_pos, (len(rows), 1, 1))
-    state = env.restore(first.qpos[rows], first.qvel[rows], mocap_pos, first.lit[rows])
+    state = first.at(env, rows)
     ours = env.draw(state.physics, state.lit, env.cameras(state.physics), *theirs.shape[2:4])
     gaps = abs(np.asarray(ours, float) - theirs).mean((0, 2, 3, 4))
     return (
