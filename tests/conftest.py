@@ -63,6 +63,14 @@ def models_folder(isolated):
     return folder
 
 
+@pytest.fixture(params=["simple", "upstream"])
+def scene(request):
+    """Runs a test in each scene."""
+    if request.param == "upstream":
+        request.getfixturevalue("models_folder")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def opengl():
     if "MUJOCO_GL" not in os.environ:

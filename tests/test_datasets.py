@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import hashlib
 import http.server
+import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -19,6 +21,7 @@ import pyarrow.parquet as pq
 import pytest
 from commands import OWN_AGENTS, TESTS, only_run
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import mjxbigym
 from mjxbigym.demonstrations import DemosCommand, handle_task
@@ -28,6 +31,7 @@ from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.verification import replay_demos
 from mjxbigym.errors import UserError
+from mjxbigym.evaluation.video import Film
 from mjxbigym.runs import RunRecord
 
 REACH, DISHWASHER = "reach_target_dual", "dishwasher_close"  # static props, lamps and 20 actions; joints and 21
@@ -47,9 +51,8 @@ def exported(tmp_path_factory):
         out, demos = tmp_path_factory.mktemp("datasets"), DemosConfig("scripted", 2, None)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(export, "_FILE_MEGABYTES", 0)  # a file for each episode
-            handle_task(
-                DemosCommand("export", task, demos, None, "auto", "fast", "builtin", None, 28, None, 1, str(out)), task
-            )
+            simulation = "auto", "auto", "simple", "auto", Film(), "builtin", None
+            handle_task(DemosCommand("export", task, demos, None, *simulation, 28, None, 1, str(out)), task)
         return out / task
 
     return folder_of
@@ -228,6 +231,33 @@ def test_without_full_qvel_the_policy_still_sees_its_velocities(dataset):
     change_tables(dataset, lambda table: table.drop_columns(["full_qvel"]))
     (env, (demo, _)), (found, _) = made(REACH), read(dataset)[0]
     assert_array_equal(env.proprioception(found.qpos, found.qvel), env.proprioception(demo.qpos, demo.qvel))
+
+
+def test_loading_says_how_far_our_pictures_are_from_the_datasets(dataset, said):
+    def gaps():
+        read(dataset)
+        return [float(gap) for gap in re.findall(r"(?:mean of|head|wrist) ([\d.]+)", said())]
+
+    def black_head(table):
+        Image.new("RGB", (28, 28)).save(file := io.BytesIO(), "png")
+        return replaced(table, "observation.images.head", [{"bytes": file.getvalue(), "path": None}] * len(table))
+
+    assert gaps() == [0] * 4
+    change_tables(dataset, black_head)
+    mean, head, *wrists = gaps()
+    assert (head > 80, wrists, mean) == (True, [0, 0], pytest.approx(head / 3, abs=0.1))
+    change_tables(dataset, lambda table: table.drop_columns(["observation.images.head"]))
+    assert gaps() == []
+
+    as_npz(dataset)
+    read(dataset)
+    assert "could not be compared with ours, and are not needed" in said()
+    (env, (demo, _)), first = made(REACH), min(dataset.glob("*.npz"))
+    rgb = np.concatenate(list(demo.draw(env, lambda states: env.observe(states).rgb)))
+    with np.load(first) as archive:
+        rest = {name: archive[name] for name in archive if name != "rgb_obs"}
+    np.savez(first, rgb_obs=np.moveaxis(rgb, 4, 2), **rest)
+    assert gaps() == [0] * 4
 
 
 def test_the_checks_say_when_the_data_disagrees_with_our_scene(dataset, capsys):

@@ -58,13 +58,14 @@ def test_demonstrations_succeed_differ_and_keep_to_the_operators_limits(task):
 
 
 def test_default_buffers_hold_the_busiest_frame_that_was_measured():
-    """`mjx_jax` has the least room: two thirds for ordinary contacts, and a third for the pads."""
+    """`mjx_jax` has the least room: two thirds for ordinary contacts, and a third for the pads. It runs one scene."""
     rows = list(csv.DictReader((Path(__file__).parents[1] / "docs" / "demonstrators.csv").read_text().splitlines()))
-    assert [row["task"] for row in rows] == list(mjxbigym.TASKS)
+    assert [row["task"] for row in rows[::2]] == [row["task"] for row in rows[1::2]] == list(mjxbigym.TASKS)
     for row in rows:
-        third = mjxbigym.TASKS[row["task"]].max_contacts // 3
-        assert int(row["most_contacts"]) <= 2 * third, row
-        assert int(row["most_pad_contacts"]) <= third, row
+        room = mjxbigym.TASKS[row["task"]].max_contacts
+        ordinary, pads = int(row["most_contacts"]), int(row["most_pad_contacts"])
+        assert ordinary + pads <= room, row
+        assert row["scene"] == "upstream" or (ordinary <= 2 * (room // 3) and pads <= room // 3), row
 
 
 def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():

@@ -1,7 +1,8 @@
-"""Fetching the controller from a stand-in on loopback, through faults."""
+"""Fetching the controller and the models from a stand-in on loopback, through faults."""
 
 import http.server
 import os
+import shutil
 import socket
 import threading
 
@@ -11,6 +12,7 @@ from commands import EASY, OWN_AGENTS
 import mjxbigym
 from mjxbigym.errors import UserError
 from mjxbigym.runs import find_runs
+from mjxbigym.sim.upstream import files
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.weights import AUTO_CHOICE, load_controller
 
@@ -30,7 +32,7 @@ def site(groot_folder, empty_cache, monkeypatch):
     """It meets requests with the `faults` that are listed, and then with the files."""
 
     class Site(http.server.BaseHTTPRequestHandler):
-        faults, asked = [], []
+        faults, asked, root = [], [], groot_folder
 
         def do_GET(self):
             self.asked.append(self.path[1:])
@@ -40,7 +42,7 @@ def site(groot_folder, empty_cache, monkeypatch):
             elif fault != "hangs up":
                 self.send_response(200)
                 self.end_headers()
-                self.wfile.write(b"Log in first." if fault else (groot_folder / self.path[1:]).read_bytes())
+                self.wfile.write(b"Log in first." if fault else (self.root / self.path[1:]).read_bytes())
 
         def log_message(self, *_):
             pass
@@ -108,3 +110,37 @@ def test_fetch_gets_what_it_can_names_the_rest_and_then_needs_no_network(run, si
     assert run("fetch") == run("fetch")
     assert (site.asked, len(attempts)) == (list(groot.SHA256), 5)
     assert (tmp_path / "cache/resnet18/model.safetensors").exists()
+
+
+def test_the_models_are_fetched_once_through_faults_and_checked(models_folder, site, monkeypatch, tmp_path):
+    monkeypatch.delenv("MJXBIGYM_MODELS_DIR")
+    monkeypatch.setattr(site, "root", models_folder)
+    monkeypatch.setattr(files, "URLS", {source: f"{groot.URL}{source}/" for source in files.URLS})
+    site.faults += ["hangs up", None, None, None, "a proxy's page"]
+    for _ in range(2):
+        assert mjxbigym.make("put_cups", wbc="builtin", scene="upstream").model.nmesh > 50
+    assert len(site.asked) == len(files.SHA256) + 2
+
+    copy = shutil.copytree(tmp_path / "cache" / "models", tmp_path / "a copy")
+    monkeypatch.setenv("MJXBIGYM_MODELS_DIR", str(copy))
+    (copy / "unitree" / "pelvis.STL").write_bytes(b"solid")
+    with pytest.raises(UserError, match=r"pelvis\.STL is not upstream's file.*Replace it with http"):
+        files.locate_models()
+    monkeypatch.setenv("MJXBIGYM_MODELS_DIR", str(copy / "bigym"))
+    with pytest.raises(UserError, match="Point MJXBIGYM_MODELS_DIR at the folder that holds bigym and unitree"):
+        files.locate_models()
+
+
+def test_with_no_network_and_no_models_only_the_real_scene_is_refused(no_network, run, monkeypatch, tmp_path):
+    monkeypatch.delenv("MJXBIGYM_MODELS_DIR")
+    train = ["train", *OWN_AGENTS, "agent=counting", *EASY, "demos.count=1"]
+    message = run(*train, "scene=upstream")
+    assert "Could not download the models of scene=upstream" in message and "mjxbigym fetch" in message
+    assert "\n" not in message
+    assert len(no_network) < 60  # it does not try every file
+    assert not (tmp_path / "runs").exists()
+    no_network.clear()
+    assert run(*train) == ""
+    run("evaluate", EASY[0], "episodes=1")
+    assert any((tmp_path / "scores" / "videos").iterdir())
+    assert not no_network

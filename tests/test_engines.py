@@ -55,8 +55,8 @@ UPSTREAM = {
 
 
 @functools.cache
-def started(engine, physics):
-    env = mjxbigym.make("reach_target_dual", 2, engine, "groot", physics)
+def started(engine, physics, scene="simple"):
+    env = mjxbigym.make("reach_target_dual", 2, engine, "groot", physics, scene=scene)
     return env, env.reset([7, 8])
 
 
@@ -66,13 +66,13 @@ def waving(env, step):
     return env.normalize_action(np.tile(physical, (env.num_envs, 1)))
 
 
-def reference_error(engine, physics):
-    env, state = started(engine, physics)
+def reference_error(engine, physics, *scene):
+    env, state = started(engine, physics, *scene)
     for step in range(150):
         state = env.step(state, waving(env, step))
     assert not state.overflows.any()
     error = max(abs(state.qpos[0, env.model.joint(name).qposadr[0]] - value) for name, value in UPSTREAM.items())
-    print(f"{engine}, {physics}: largest error {error:.1e}")
+    print(f"{engine}, {physics}, {env.scene}: largest error {error:.1e}")
     return error
 
 
@@ -84,6 +84,13 @@ def test_upstreams_reference_trajectory(groot_folder, engine):
 @pytest.mark.parametrize("engine", ["native", MJX[1]])
 def test_upstreams_reference_trajectory_under_reference_physics(groot_folder, engine):
     assert reference_error(engine, "reference") < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("engine", "tolerance"), [("native", 2.5e-3), pytest.param("mjx_warp", 5e-3, marks=pytest.mark.slow)]
+)
+def test_upstreams_reference_trajectory_with_the_real_colliders(groot_folder, models_folder, engine, tolerance):
+    assert reference_error(engine, "reference", "upstream") < tolerance
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -272,6 +279,18 @@ def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
     env = mjxbigym.make(task, 1, engine, "builtin")
     (episode,) = play(env, ScriptedPolicy(env), [1])
     assert (episode.outcome, episode.overflows) == (Outcome.SUCCESS, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", mjxbigym.TASKS)
+def test_the_real_models_settle_on_warp_as_on_native_within_the_default_buffers(models_folder, task):
+    native, warp = (
+        mjxbigym.make(task, 1, name, "builtin", scene="upstream").reset([1]) for name in ("native", "mjx_warp")
+    )
+    assert (warp.overflows[0], warp.unstable[0]) == (0, False)
+    gap = abs(warp.physics.xpos - native.physics.xpos).max()
+    print(f"{task}: {1000 * gap:.1f} mm")
+    assert gap < (0.03 if task.endswith("cutlery") else 0.003)  # cutlery may lean any way in its mug
 
 
 @pytest.mark.parametrize(

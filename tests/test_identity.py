@@ -129,9 +129,11 @@ def test_any_physical_number_of_the_model_is_part_of_its_digest(seed):
     assert scene_digest(edited) != scene_digest(model)
 
 
-def test_the_recorded_content_is_that_of_the_twenty_tasks():
+def test_the_recorded_content_is_that_of_the_twenty_tasks(scene):
     """After a deliberate change, `python -m mjxbigym.tasks.content` writes it again."""
-    recorded, found = json.loads(content.OFFICIAL.read_text()), content.describe_built_in()
+    recorded, found = json.loads(content.OFFICIAL.read_text()), content.describe_built_in([scene])
+    for task in recorded["tasks"].values():
+        task["scene"] = {scene: task["scene"][scene]}
     assert recorded["source"] == found["source"]
     if recorded["made_with"] == found["made_with"]:
         assert recorded["tasks"] == found["tasks"]

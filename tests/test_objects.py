@@ -26,16 +26,16 @@ LAYOUTS = list(
 UPRIGHT, INVERTED, ON_EDGE = turned("X", 0), turned("X", 180), turned("X", 90)
 
 
-@functools.cache
-def make(task):
-    return mjxbigym.make(task, 1, "native", "builtin")
+@functools.lru_cache(maxsize=4)
+def make(task, scene="simple"):
+    return mjxbigym.make(task, 1, "native", "builtin", scene=scene)
 
 
 class Scene:
     """A task's scene in C MuJoCo. The robot hangs in the air, out of the way."""
 
-    def __init__(self, task, seed=620000):
-        self.env, self.model = make(task), make(task).model
+    def __init__(self, task, seed=620000, scene="simple"):
+        self.env, self.model = make(task, scene), make(task, scene).model
         self.data = mujoco.MjData(self.model)
         self.data.qpos, self.data.mocap_pos = self.env.lay_out(seed)
         self.data.qpos[:3] = -4, 0, 1.1
@@ -62,7 +62,7 @@ class Scene:
     def run(self, seconds):
         hanging = self.data.qpos[:39].copy()
         for _ in range(round(seconds * 10)):
-            mujoco.mj_step(self.model, self.data, 50)
+            mujoco.mj_step(self.model, self.data, 100)
             self.data.qpos[:39], self.data.qvel[:39] = hanging, 0
         mujoco.mj_forward(self.model, self.data)
         return self
@@ -86,9 +86,9 @@ class Scene:
 
 
 @pytest.mark.parametrize("task", dict.fromkeys(row["task"] for row in LAYOUTS))
-def test_layouts_are_upstreams(task):
+def test_layouts_are_upstreams(task, scene):
     for row in (row for row in LAYOUTS if row["task"] == task):
-        body = Scene(task, int(row["seed"])).data.body(row["body"])
+        body = Scene(task, int(row["seed"]), scene).data.body(row["body"])
         assert_allclose(body.xpos, np.float64(row["position"].split()), atol=1e-5, err_msg=str(row))
         quaternion = np.float64(row["quaternion"].split() or (1, 0, 0, 0))
         assert_allclose(body.xquat * np.sign(body.xquat @ quaternion), quaternion, atol=1e-5, err_msg=str(row))
@@ -99,8 +99,8 @@ def test_one_plate_starts_as_the_first_of_two():
     assert_array_equal(Scene("move_plate").data.mocap_pos, Scene("move_two_plates").data.mocap_pos)
 
 
-def test_the_box_of_seed_7_ends_where_upstream_found_it():
-    assert_allclose(Scene("pick_box", 7).run(7).at("box"), (0.674419, -0.983234, 0.625075), atol=1e-3)
+def test_the_box_of_seed_7_ends_where_upstream_found_it(scene):
+    assert_allclose(Scene("pick_box", 7, scene).run(7).at("box"), (0.674419, -0.983234, 0.625075), atol=1e-3)
 
 
 # The height at which each object comes to rest upstream, and for plates the shift along y.
@@ -123,16 +123,16 @@ SETTLED = {
 
 
 @pytest.mark.parametrize("task", SETTLED)
-def test_objects_settle_as_upstream_and_then_stay_still_with_the_goal_unmet(task):
-    scene = Scene(task)
+def test_objects_settle_as_upstream_and_then_stay_still_with_the_goal_unmet(task, scene):
+    scene, tolerance = Scene(task, scene=scene), {"simple": 0.01, "upstream": 0.003}[scene]
     start = {body: scene.at(body) for body in SETTLED[task]}
     assert len(start) == np.sum(scene.model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
     props = scene.model.body_rootid[scene.model.geom_bodyid] > 1  # the robot's root is body 1
     settled = scene.run(4).data.geom_xpos[props]
     for body, (height, shift) in SETTLED[task].items():
-        assert scene.at(body)[2] == pytest.approx(height, abs=0.01), body
+        assert scene.at(body)[2] == pytest.approx(height, abs=tolerance), body
         if shift is not None:
-            assert_allclose(scene.at(body)[:2], start[body][:2] + (0, shift), atol=0.01, err_msg=body)
+            assert_allclose(scene.at(body)[:2], start[body][:2] + (0, shift), atol=tolerance, err_msg=body)
     assert not scene.run(10).meets()
     assert not scene.fails()
     assert_allclose(scene.data.geom_xpos[props], settled, atol=2e-3)
@@ -144,7 +144,7 @@ def test_default_buffers_hold_the_objects_as_they_land(task):
     most = 0
     for seed in range(620000, 620005):
         scene = Scene(task, seed)
-        for _ in range(150):
+        for _ in range(300):
             scene.data.qpos[:3], scene.data.qvel[:39] = (-4, 0, 1.1), 0
             mujoco.mj_step(scene.model, scene.data)
             most = max(most, scene.data.ncon)

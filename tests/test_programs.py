@@ -4,15 +4,17 @@ import importlib
 import itertools
 import pickle
 import runpy
+import sys
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
+import imageio.v3 as imageio
 import mujoco
 import numpy as np
 import pytest
-from commands import EASY, ROOT, TESTS, rows_of, shell
+from commands import EASY, ROOT, TESTS, rows_of, shell, shorten_episodes
 from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
 from servers import STANDING
@@ -20,6 +22,7 @@ from servers import STANDING
 import mjxbigym
 from mjxbigym.budget import BudgetExhaustedError
 from mjxbigym.errors import UserError
+from mjxbigym.protocol import CAMERAS
 from mjxbigym.sim.engines.native import NativeEngine
 
 PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]
@@ -257,3 +260,56 @@ def test_the_vector_gym_resets_each_slot_by_itself_and_a_callable_scores_alike()
     ) == (endings, 3)
     with pytest.raises(UserError, match="must return 20 values"):
         mjxbigym.score(lambda obs: action[:3], EASY_TASK, episodes=1, wbc="builtin")
+
+
+def test_a_program_has_the_calls_that_upstreams_use(run, tmp_path):
+    reset = """
+import cv2, numpy as np
+info = tools.info
+assert (info["action_dim"], info["arm_slice"], info["raw_low"][:4]) == (20, [4, 18], [-1, -1, np.float32(0.4), -1])
+for path in (tools.render(), tools.render("left_wrist", ".seen/a/b.png")):
+    assert (cv2.imread(path)[..., ::-1] == tools.image("head" if "head" in path else "left_wrist")).all()
+head = tools.camera_info()["head"]
+assert (head["default_resolution"], head["mounted_on"]) == ([84, 84], "torso_link")
+assert tools.ik(obs["left_hand_pos"], iters=3).shape == (14,)
+"""
+    write(tmp_path, "return tools.hold_action()[None]", reset)
+    run(*PROGRAM, "episodes=1", "policy.interface=tools")
+    (row,) = rows_of(tmp_path / "scores" / "results.jsonl")
+    assert (row["error_message"], row["length"] >= 50) == (None, True)
+
+
+def test_ik_holds_a_wrist_that_is_given_only_an_orientation(tmp_path):
+    env = mjxbigym.DevelopmentEnv("reach_target_single", tmp_path, "tools", wbc="builtin")
+    before, action = env.reset(3), env.tools.hold_action()
+    action[4:18] = env.tools.ik(left_quat=[0.94, 0, 0, 0.34])
+    for _ in range(40):
+        after, _ = env.step(action)
+    assert abs(action[4:11]).max() > 0.3
+    for hand in ("left_hand_pos", "right_hand_pos"):
+        assert_allclose(after[hand] - after["base_pos"], before[hand] - before["base_pos"], atol=0.012)
+
+
+def test_a_coding_agent_can_follow_the_page_in_its_starter_folder(run, tmp_path, monkeypatch):
+    starter = ["starter", "task=reach_target_single", "wbc=builtin"]
+    folder = tmp_path / run(*starter).strip()
+    assert (folder / "TASK.md").read_text() == "Reach the target with the left wrist.\n"
+    videos = {path.stem: imageio.imread(path) for path in folder.glob("demonstration/*.mp4")}
+    assert {name: video.shape[1:] for name, video in videos.items()} == dict.fromkeys(CAMERAS, (84, 84, 3))
+    assert imageio.immeta(folder / "demonstration" / "head.mp4")["fps"] == 25
+    assert "exists already" in run(*starter)
+    assert "still the template" in run(*PROGRAM, f"policy.path={folder / 'policy.py'}")
+
+    page = (folder / "INTERFACE.md").read_text()
+    assert "| 19 | `right_gripper` | 0 | 1 |" in page and "18 `pelvis_x`" in page and "from 44, how far" in page
+    assert "tools.ik" not in page
+    shorten_episodes(monkeypatch)
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    del sys.modules["policy"]
+    assert names["env"].remaining == 101_000 - 208
+    assert names["env"].tools.info["task"] == "reach_target_single"
+    first = np.int32(names["env"].reset(1) and names["env"].tools.image("right_wrist"))
+    assert abs(videos["right_wrist"][0] - first).mean() < 8 < abs(videos["head"][0] - first).mean()

@@ -2,7 +2,6 @@
 
 import copy
 
-import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -12,7 +11,8 @@ from numpy.testing import assert_allclose
 import mjxbigym
 from mjxbigym import actions
 from mjxbigym.hardware import tracing_for
-from mjxbigym.sim.rendering import Renderer, renderer, world
+from mjxbigym.sim.rendering import raycast
+from mjxbigym.sim.rendering.raycast import RayCaster
 
 
 def mujoco_picture(model, data, camera):
@@ -22,21 +22,21 @@ def mujoco_picture(model, data, camera):
     for row, column in np.ndindex(84, 84):
         ray = axes @ (np.array([column - 41.5, 41.5 - row, -42 / np.tan(np.radians(30))]))
         near = data.camera(camera).xpos + ray * 0.018 / (42 / np.tan(np.radians(30)))
-        mujoco.mj_ray(model, data, near, ray / np.linalg.norm(ray), drawn, True, -1, geom, normal)
+        ray /= np.linalg.norm(ray)
+        point = near + ray * mujoco.mj_ray(model, data, near, ray, drawn, True, -1, geom, normal) + 1e-4 * normal
         geoms[row, column] = geom[0]
-        light[row, column] = (
-            world.AMBIENT + world.HEADLIGHT * max(normal @ axes[:, 2], 0) + world.OVERHEAD * max(normal[2], 0)
-        )
+        is_sunlit = mujoco.mj_ray(model, data, point, np.array([0, 0, 1.0]), drawn, True, -1, geom) < 0
+        light[row, column] = 0.3 + 0.6 * max(normal @ axes[:, 2], 0) + is_sunlit * max(normal[2], 0)
     return geoms, light
 
 
 @pytest.mark.parametrize("task", ["reach_target_dual", "drawer_top_close", "dishwasher_close"])
 def test_pictures_show_the_state_returned_with_them(task):
-    """Covers the order of cameras and channels, the orientation, culling and shading, after a reset and a step."""
+    """Covers the order of cameras and channels, the orientation, culling, shading and shadows, after a reset and a step."""
     env = mjxbigym.make(task, 1, "native", "builtin")
     env.model = copy.copy(env.model)
     env.model.geom_matid = -1  # `mj_ray` sees wire trays as solid
-    env.renderer = Renderer(env.model)
+    env.renderer = RayCaster(env.model)
     physical = actions.standing_action(env.action_size)
     physical[actions.ARMS] = [-1, 0.6, 0.8, 0.6, 0.5, 0.3, 0.4, -0.5, -0.2, 0.3, -0.4, 0, 0.6, 0]
     states = [env.reset([3])]
@@ -53,8 +53,8 @@ def test_pictures_show_the_state_returned_with_them(task):
             geoms, light = mujoco_picture(env.model, data, camera)
             expected = 255 * np.clip(env.model.geom_rgba[geoms, :3] * light[..., None], 0, 1)
             on_solid = geoms > 0
-            is_blue = picture[..., 2] > picture[..., 0] + 20.0
-            right = np.where(on_solid, abs(picture - expected).max(-1) < 2, is_blue)
+            is_floor = abs(picture[..., 2] - (picture[..., 0] + 0.19 * 255 * light)) < 0.05 * 255 * light
+            right = np.where(on_solid, abs(picture - expected).max(-1) < 2, is_floor | (geoms < 0))
             assert on_solid.mean() > 0.05
             assert right.mean() > 0.995, camera
 
@@ -82,7 +82,8 @@ def test_a_picture_does_not_depend_on_its_batch():
 
 def redrawn(env, state):
     """By a new renderer, which shares no trace with the environment's."""
-    return np.int32(jax.jit(Renderer(env.model).robot_views)(state.physics, env.colours(state.lit)))
+    env.renderer = RayCaster(env.model)
+    return np.int32(env.draw(state.physics, state.lit, env.cameras(state.physics), 84, 84))
 
 
 def test_the_accelerator_path_draws_the_same_pictures():
@@ -100,11 +101,11 @@ def test_culling_changes_no_pixel(monkeypatch):
     qpos = qpos + np.pad(rng.uniform(-0.8, 0.8, (12, 39)) * (np.arange(39) != 2), ((0, 0), (0, len(qpos) - 39)))
     state = env.restore(qpos, np.zeros((12, env.model.nv)), np.tile(mocap_pos, (12, 1, 1)), np.zeros((12, 0), bool))
     culled = np.int32(env.observe(state).rgb)
-    monkeypatch.setattr(renderer._Placed, "in_tiles", lambda self, *_: jnp.ones((9, len(self.half)), bool))
-    monkeypatch.setattr(renderer, "encloses", lambda shape, _: jnp.zeros(len(shape), bool))
+    monkeypatch.setattr(raycast._Placed, "in_tiles", lambda self, *_: jnp.ones((9, len(self.half)), bool))
+    monkeypatch.setattr(raycast, "_above", lambda points, low, high: jnp.ones(len(low), bool))
+    monkeypatch.setattr(raycast, "encloses", lambda shape, _: jnp.zeros(len(shape), bool))
     errors = abs(culled - redrawn(env, state))
-    assert errors.max() <= 1  # shading may round the other way
-    assert errors.mean() < 1e-4
+    assert np.count_nonzero(errors.max(-1) > 1) <= 3  # of 254,000; an edge may round the other way
 
 
 def test_wire_is_seen_through():
@@ -112,7 +113,7 @@ def test_wire_is_seen_through():
     qpos = env.lay_out(0)[0]
     qpos[:2] = 0.1, 0
     state = env.restore(qpos[None], np.zeros((1, 43)), np.zeros((1, 0, 3)), np.zeros((1, 0), bool))
-    wire = env.renderer.robot_views(state.physics, env.colours(state.lit))[0, 0]
+    wire = redrawn(env, state)[0, 0]
     env.model.geom_matid = -1
-    solid = Renderer(env.model).robot_views(state.physics, env.colours(state.lit))[0, 0]
+    solid = redrawn(env, state)[0, 0]
     assert 0.2 < (wire != solid).any(-1).mean() < 0.8

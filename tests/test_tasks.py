@@ -12,9 +12,9 @@ import mjxbigym
 from mjxbigym import actions
 
 
-@functools.cache
-def make(task):
-    return mjxbigym.make(task, 1, "native", "builtin")
+@functools.lru_cache(maxsize=4)
+def make(task, scene="simple"):
+    return mjxbigym.make(task, 1, "native", "builtin", scene=scene)
 
 
 def at_rest(task):
@@ -69,8 +69,8 @@ def test_sizes_and_time_limits_are_upstreams():
         ("reach_target_dual", 620001, [(0.49116, 0.21668, 0.82612), (0.41006, -0.27155, 0.76445)]),
     ],
 )
-def test_reach_layouts(task, seed, targets):
-    assert_allclose(make(task).lay_out(seed)[1], targets, atol=1e-5)
+def test_reach_layouts(task, seed, targets, scene):
+    assert_allclose(make(task, scene).lay_out(seed)[1], targets, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,9 @@ def test_reach_layouts(task, seed, targets):
         ("drawer_top_close", 620001, (0.13823, 0.00834, 0.0228), 0.32873),
     ],
 )
-def test_drawer_layouts_survive_the_warm_up(task, seed, spawn, opening):
-    assert_allclose(make(task).lay_out(seed)[0][[0, 1, 5]], spawn, atol=1e-5)
-    assert_allclose(make(task).reset([seed]).qpos[0, 39:], [0, 0, opening, 0, 0, 0, 0], atol=1e-5)
+def test_drawer_layouts_survive_the_warm_up(task, seed, spawn, opening, scene):
+    assert_allclose(make(task, scene).lay_out(seed)[0][[0, 1, 5]], spawn, atol=1e-5)
+    assert_allclose(make(task, scene).reset([seed]).qpos[0, 39:], [0, 0, opening, 0, 0, 0, 0], atol=1e-5)
 
 
 def test_dishwasher_starts_and_stays_wide_open():

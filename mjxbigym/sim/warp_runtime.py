@@ -30,7 +30,7 @@ class Buffers(Generic[Kept]):
             if earlier._owner() is None:
                 earlier.release()
         self.number, self.make = len(_ALL), make
-        self._made: dict[tuple[str, *tuple[int, ...]], Kept] = {}
+        self._made: dict[tuple[Any, ...], Kept] = {}
         _ALL.append(self)
 
     def of_shape(self, *shape: int) -> Kept:

@@ -14,7 +14,7 @@ BOX_HALF = (0.125, 0.1, 0.06)
 def table() -> mujoco.MjSpec:
     """The origin is on the floor under the middle of the top, which is at z = 0.95. The upstand is at +y."""
     spec = new_spec()
-    body, top = spec.worldbody.add_body(), (0.38, 0.38, 0.37)
+    body, top = spec.worldbody.add_body(), (0.41, 0.41, 0.4)
     add_box(body, Surface(), top, about(0, 0.6), about(0, 0.3), (0.89, 0.95))
     add_box(body, Surface(), top, about(0, 0.6), (0.28, 0.3), (0.95, 1.01))
     for x in (-0.563, 0.563):

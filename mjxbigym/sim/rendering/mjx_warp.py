@@ -127,8 +127,12 @@ def _tile_floor(camera: Camera, picture: jax.Array, on_floor: jax.Array) -> jax.
     return jnp.where(on_floor[..., None], lit.astype(jnp.uint8), picture)
 
 
+def _is_on_cpu() -> bool:
+    return warp.get_device().is_cpu
+
+
 def _make_batch(model: mujoco.MjModel, count: int, height: int, width: int) -> _Batch | _Threads:
-    kind = _Threads if warp.get_device().is_cpu else _Batch
+    kind = _Threads if _is_on_cpu() else _Batch
     return kind(_with_filtered_textures(model, height), count, height, width)
 
 
@@ -150,7 +154,7 @@ def _with_filtered_textures(model: mujoco.MjModel, rows: int) -> mujoco.MjModel:
 
 def _batch_for(number: int, pictures: Any) -> _Batch | _Threads:
     count, height, width = pictures.shape
-    return buffers(number).of_shape(joblib.cpu_count() if warp.get_device().is_cpu else count, height, width)
+    return buffers(number).of_shape(joblib.cpu_count() if _is_on_cpu() else count, height, width)
 
 
 def _draw_shots(
