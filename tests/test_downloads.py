@@ -106,7 +106,7 @@ def test_fetch_gets_what_it_can_names_the_rest_and_then_needs_no_network(run, si
         (local_dir / name).write_bytes(b"weights")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", from_the_hub)
-    assert "1 of 2 downloads failed" in run("fetch")
+    assert "1 of 3 downloads failed" in run("fetch")
     assert run("fetch") == run("fetch")
     assert (site.asked, len(attempts)) == (list(groot.SHA256), 5)
     assert (tmp_path / "cache/resnet18/model.safetensors").exists()

@@ -282,7 +282,7 @@ assert tools.ik(obs["left_hand_pos"], iters=3).shape == (14,)
 def test_ik_holds_a_wrist_that_is_given_only_an_orientation(tmp_path):
     env = mjxbigym.DevelopmentEnv("reach_target_single", tmp_path, "tools", wbc="builtin")
     before, action = env.reset(3), env.tools.hold_action()
-    action[4:18] = env.tools.ik(left_quat=[0.94, 0, 0, 0.34])
+    action[4:18] = env.tools.ik(left_quat=[0.94, 0, 0, -0.34])
     for _ in range(40):
         after, _ = env.step(action)
     assert abs(action[4:11]).max() > 0.3

@@ -2,6 +2,7 @@
 
 import copy
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -32,7 +33,7 @@ def mujoco_picture(model, data, camera):
 
 @pytest.mark.parametrize("task", ["reach_target_dual", "drawer_top_close", "dishwasher_close"])
 def test_pictures_show_the_state_returned_with_them(task):
-    """Covers the order of cameras and channels, the orientation, culling, shading and shadows, after a reset and a step."""
+    """Covers the order of cameras and channels, the orientation, culling, shading and shadows."""
     env = mjxbigym.make(task, 1, "native", "builtin")
     env.model = copy.copy(env.model)
     env.model.geom_matid = -1  # `mj_ray` sees wire trays as solid
@@ -83,7 +84,7 @@ def test_a_picture_does_not_depend_on_its_batch():
 def redrawn(env, state):
     """By a new renderer, which shares no trace with the environment's."""
     env.renderer = RayCaster(env.model)
-    return np.int32(env.draw(state.physics, state.lit, env.cameras(state.physics), 84, 84))
+    return np.int32(jax.jit(lambda physics: env.draw(physics, state.lit, env.cameras(physics), 84, 84))(state.physics))
 
 
 def test_the_accelerator_path_draws_the_same_pictures():

@@ -189,4 +189,4 @@ def test_the_green_sphere_changes_colour_only_while_the_red_one_is_reached():
         lit.append(state.lit[0].tolist())
     assert lit == [[False, False], [True, True], [False, True], [True, False]]
     spheres = np.array([env.model.geom(f"{name}/sphere").id for name in ("red", "green")])
-    assert_allclose(env.colours(state.lit)[0, spheres], [(1, 0, 0), (0, 0.3, 0)])
+    assert_allclose(env._colours(state.lit)[0, spheres, :3], [(1, 0, 0), (0, 0.3, 0)])

@@ -37,7 +37,7 @@ def test_a_run_is_scored_in_the_scene_and_physics_that_it_trained_in(models_fold
     assert conditions == ["simple", "raycast-2", "fast"]
     assert "the images have changed since training" in printed
     assert "scored with scene=simple (trained with upstream)" in printed
-    offline = run(*TRAIN[:3], "agent=absorbing", *EASY, "budget.interactions=2", "physics=fast", "out=online")
+    offline = run(*TRAIN[:3], "agent=absorbing", *EASY, "budget.interactions=5", "physics=fast", "out=online")
     assert offline == ""
     assert "played with scene=simple, but this run has scene=upstream" in run(
         *TRAIN, "scene=upstream", "physics=fast", "rollouts=online"
