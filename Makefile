@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators engine-gap results pictures
+.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -73,6 +73,10 @@ lint: $(INSTALLED)
 demonstrators: $(INSTALLED)
 	$(BIN)/python docs/measure_demonstrators.py
 
+MUJOCO_GL ?= osmesa
+scene-gap: $(INSTALLED)
+	MUJOCO_GL=$(MUJOCO_GL) $(BIN)/python docs/measure_scene_gap.py
+
 engine-gap: $(INSTALLED)
 	$(BIN)/python docs/measure_engine_gap.py
 
@@ -90,4 +94,4 @@ results: $(INSTALLED)
 	$(BIN)/python docs/draw_curves.py results/imitation docs/imitation_curves.png
 
 pictures: $(INSTALLED)
-	$(BIN)/python docs/draw_pictures.py
+	MUJOCO_GL=$(MUJOCO_GL) $(BIN)/python docs/draw_pictures.py

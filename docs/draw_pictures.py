@@ -1,4 +1,4 @@
-"""Draws the README's picture and writes the gallery, from scripted demonstrations. Run it with `make pictures`."""
+"""Draws the README's picture and writes the gallery, from scripted demonstrations, with OpenGL: `make pictures`."""
 
 import csv
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 import mjxbigym
 from mjxbigym.demos.store import scripted_demos
-from mjxbigym.evaluation.video import frame_drawer
+from mjxbigym.evaluation.video import Film, frame_drawer
 
 DOCS = Path(__file__).parent
 IN_THE_README = ("dishwasher_close", "move_plate")
@@ -18,25 +18,25 @@ INTRODUCTION = """# The 20 tasks
 
 <!-- Written by `make pictures`. -->
 
-Each picture is a moment of a scripted demonstration: an outside view, beside what the head, right wrist and left wrist
-cameras see. A step is 20 ms. Demonstrators were tuned on seeds up to 50, and are scored on the 100 evaluation seeds,
-with NVIDIA's controller and the native engine (`make demonstrators`).
+Each picture is a moment of a scripted demonstration, [filmed with the real models](scenes.md#filming). Beside it is what
+the head, right wrist and left wrist cameras see by default, in the simple scene. A step is 20 ms.
+[Differences from upstream](differences.md#between-the-two-scenes) says how often each demonstrator succeeds.
 
-| Task | Goal | Actions | Time limit (steps) | Demonstrator's successes | Its median steps |
-| --- | --- | --- | --- | --- | --- |
+| Task | Goal | Actions | Time limit (steps) | Demonstrator's median steps |
+| --- | --- | --- | --- | --- |
 """
 
-measured = {row["task"]: row for row in csv.DictReader((DOCS / "demonstrators.csv").read_text().splitlines())}
+rows = csv.DictReader((DOCS / "demonstrators.csv").read_text().splitlines())
+steps = {row["task"]: row["median_steps"] for row in rows if row["scene"] == "simple"}
 table, pictures, frames = "", "", {}
 (DOCS / "gallery").mkdir(exist_ok=True)
 for name, task in mjxbigym.TASKS.items():
     env = mjxbigym.make(name, engine="native", wbc="groot")
     (demo,) = scripted_demos(env, 1)
-    row = [round(MOMENTS.get(name, 0.62) * len(demo))]
-    state = env.restore(demo.qpos[row], demo.qvel[row], demo.mocap_pos[None], demo.lit[row])
-    frames[name] = np.array(frame_drawer(env)(state)[0])
+    state = demo.at(env, np.array([round(MOMENTS.get(name, 0.62) * len(demo))]))
+    frames[name] = np.array(frame_drawer(env, Film("upstream", "opengl"))(state)[0])
     imageio.imwrite(DOCS / "gallery" / f"{name}.jpg", frames[name], quality=80)
-    figures = env.action_size, task.time_limit, measured[name]["successes"], measured[name]["median_steps"]
+    figures = env.action_size, task.time_limit, steps[name]
     table += f"| [`{name}`](#{name}) | {task.description} | {' | '.join(map(str, figures))} |\n"
     pictures += f"\n## {name}\n\n![{task.description}](gallery/{name}.jpg)\n"
 
