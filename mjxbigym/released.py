@@ -14,7 +14,6 @@ from mjxbigym.env import Env
 from mjxbigym.provenance import fingerprint
 from mjxbigym.tasks.content import changed_parts
 
-RELEASED_PHYSICS = "fast"  # its default
 _SCENES = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 
 

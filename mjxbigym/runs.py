@@ -26,7 +26,7 @@ class RunRecord:
     recipe: str  # the preset and a digest of the settings, but for the task and the seed
     config: dict[str, Any]  # with `auto` resolved
     departures: list[str]  # from the paper or, for an agent of the user's own, from the protocol
-    automatic: list[str]  # the settings that were given as `auto`
+    automatic: list[str]  # the settings that were given as `auto`, or left at a former default
     choices: str  # why this engine and this controller
     demos: dict[str, Any]  # their source, and its revision or content
     demo_seeds: list[int]
@@ -65,7 +65,13 @@ def _from_version_3(fields: dict[str, Any]) -> dict[str, Any]:
     others = [text for text in fields["departures"] if text.startswith(("physics=", "wbc=", "rollouts of"))]
     others = [text.replace("(paper:", f"({reference}:") for text in others]
     departures = [*data_departures(demos, reference), *others, *setting_departures(settings)]
-    return fields | {"config": settings, "departures": departures, "format_version": FORMAT_VERSION}
+    automatic = fields["automatic"] + ["physics"] * (settings["physics"] == "fast")  # which was then the default
+    return fields | {
+        "config": settings,
+        "automatic": automatic,
+        "departures": departures,
+        "format_version": FORMAT_VERSION,
+    }
 
 
 def read_runs(root: Path) -> dict[Path, RunRecord]:

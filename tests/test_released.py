@@ -81,7 +81,7 @@ def test_its_episodes_still_serve_as_rollouts(run):
     assert run(*offline, "physics=fast") == ""
 
 
-def test_its_stopped_run_continues(run, tmp_path):
+def test_its_stopped_run_continues(run, tmp_path, said):
     folder = only_run(tmp_path, "runs/absorbing/**")
     before, stopped = weights_of(folder), RunRecord.read(folder)
     assert (stopped.status, stopped.interactions) == ("stopped", 6)
@@ -98,3 +98,6 @@ def test_its_stopped_run_continues(run, tmp_path):
     assert record.changes == ["the images have changed (from raycast-1 to raycast-2)"]
     assert {step: weights_of(folder)[step] for step in before} == before
     assert [len(Episode.load(path)) for path in folder.glob("episodes/*.npz")] == [20]
+    said()
+    assert run(*command) == ""
+    assert "already finished" in said()

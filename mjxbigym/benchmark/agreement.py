@@ -10,6 +10,7 @@ from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.simulation import Clip
 from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.env import make
+from mjxbigym.sim.engines import choose_physics
 
 _STEPS = 5
 
@@ -20,7 +21,7 @@ def agreement(config: BenchConfig) -> Iterator[Row]:
     start = jax.device_get((clip := Clip.of(task, config.wbc)).start)
 
     def outputs(engine: str) -> tuple[jax.Array, ...]:
-        env, state = make(task, 1, engine, config.wbc), start
+        env, state = make(task, 1, engine, config.wbc, choose_physics("auto", config.engine)), start
         for action in clip.actions[:_STEPS]:
             state = env.step(state, action[None])
         return jax.jit(env.wbc.networks.walk.__call__)(start.controller.history), state.qpos, env.observe(start).rgb

@@ -77,7 +77,7 @@ def _draw_exercises(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _make_driver() -> jax.stages.Wrapped:
-    model = build_scene([])
+    model = build_scene([], "fast")  # as for the weights that we ship
     engine = NativeEngine(model)
     qpos = np.zeros((ROBOTS, model.nq), np.float32)
     qpos[:, joints.PELVIS_POSITION[2]], qpos[:, joints.LOWER_BODY] = STANDING_HEIGHT, STANCE

@@ -10,7 +10,7 @@ from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.identity import differing_keys, digest
 from mjxbigym.progress import say
-from mjxbigym.released import RELEASED_PHYSICS, upgraded_fingerprint
+from mjxbigym.released import upgraded_fingerprint
 from mjxbigym.runs import RunRecord, read_runs
 from mjxbigym.sim.engines import choose_physics
 from mjxbigym.training.config import TrainConfig
@@ -23,11 +23,11 @@ def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
     automatic, wanted = automatic_settings(config), recorded_settings(replace(config, task=task))
     present = choose_physics(config.physics, config.engine)
     for found in sorted(_begun_runs(config, task).values(), key=lambda run: run.config["physics"] != present):
-        had_old_default = found.code is None and found.config["physics"] == RELEASED_PHYSICS
-        is_kept = had_old_default and config.physics == "auto" and config.on_change != "retrain"
-        choices = {key: found.config[key] for key in automatic} | {"physics": RELEASED_PHYSICS if is_kept else present}
+        keeps_physics = "physics" in found.automatic and config.physics == "auto" and config.on_change != "retrain"
+        choices = {"physics": present} | {key: found.config[key] for key in automatic + ["physics"] * keeps_physics}
         renderer = found.config["renderer"] if config.renderer == "auto" else config.renderer
-        if found.automatic == automatic and _has_settings(found, wanted | choices | {"renderer": renderer}):
+        is_alike = set(found.automatic) - {"physics"} == set(automatic)
+        if is_alike and _has_settings(found, wanted | choices | {"renderer": renderer}):
             return choices
     return {}
 

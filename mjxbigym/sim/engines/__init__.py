@@ -35,7 +35,8 @@ def check_engine(name: str, physics: str, scene: str) -> None:
         raise UserError("scene=upstream has colliders that mjx_jax lacks. Use engine=native or engine=mjx_warp.")
     if name == "mjx_jax" and physics == "reference":
         raise UserError(
-            "physics=reference needs a no-slip pass, which mjx_jax lacks. Use engine=native or engine=mjx_warp."
+            "physics=reference needs a no-slip pass, which mjx_jax lacks. Use engine=native or engine=mjx_warp, "
+            "or physics=fast."
         )
     if name == "mjx_warp" and not _has_warp():
         raise UserError("engine=mjx_warp needs NVIDIA Warp. Install it with: pip install 'mujoco-mjx[warp]'")

@@ -34,7 +34,7 @@ class WarpRenderer(Renderer):
 
     def __init__(self, model: mujoco.MjModel):
         self.is_slow, self._floor = on_cpu(), model.geom(FLOOR).id
-        self._buffers = Buffers(self, partial(_make_batch, model))
+        self._buffers = Buffers(self, partial(_make_batch, copy.copy(model)))  # whose `vis` may yet be edited
 
     def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
         physics, camera, count = shots.physics, shots.camera, len(shots.wanted)
