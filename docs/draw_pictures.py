@@ -18,8 +18,8 @@ INTRODUCTION = """# The 20 tasks
 
 <!-- Written by `make pictures`. -->
 
-Each picture is a moment of a scripted demonstration, [filmed with the real models](scenes.md#filming). Beside it is what
-the head, right wrist and left wrist cameras see by default, in the simple scene. A step is 20 ms.
+Each picture is a moment of a scripted demonstration, [filmed with the real models](scenes.md#filming). Beside it is
+what the head, right wrist and left wrist cameras see by default, in the simple scene. A step is 20 ms.
 [Differences from upstream](differences.md#between-the-two-scenes) says how often each demonstrator succeeds.
 
 | Task | Goal | Actions | Time limit (steps) | Demonstrator's median steps |

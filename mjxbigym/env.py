@@ -176,7 +176,9 @@ class Env:
     def observe(self, state: EnvState, wanted: ArrayLike = True) -> Observation:
         """The three cameras and the proprioception of `state`. Pictures that are not `wanted` [N] are left black."""
         self.check_model()
-        return self._observe(state.physics, state.lit, wanted)
+        if (count := len(state.lit)) % self.devices.count or self.devices.count == 1:
+            return self._observe(state.physics, state.lit, wanted)
+        return self.observe_slots(state, np.arange(count), jnp.broadcast_to(wanted, count))
 
     def observe_slots(
         self, state: EnvState, slots: ArrayLike, wanted: ArrayLike, size: int = IMAGE_SIZE

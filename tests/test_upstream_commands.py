@@ -5,7 +5,7 @@ import json
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-from commands import EASY, OWN_AGENTS, only_run, weights_of
+from commands import EASY, OWN_AGENTS, mjxbigym_in, only_run, weights_of
 
 import mjxbigym
 from mjxbigym.demos.store import scripted_demos
@@ -83,3 +83,9 @@ def test_an_episode_of_the_simple_scene_is_filmed_with_the_real_models_at_any_si
 def test_the_papers_experiment_is_the_papers(run):
     settings = run("train", "experiment=paper", "task=pick_box", "--cfg", "job")
     assert all(line in settings for line in ("scene: upstream", "source: human", "wbc: groot", "physics: auto"))
+
+
+def test_without_opengl_its_renderer_gets_one_message(tmp_path):
+    finished = mjxbigym_in(tmp_path, *TRAIN, "renderer=opengl", MUJOCO_GL="", DISPLAY="", WAYLAND_DISPLAY="")
+    (line,) = finished.stderr.splitlines()
+    assert line.startswith("Error: renderer=opengl cannot start OpenGL") and "MUJOCO_GL=egl" in line

@@ -3,6 +3,7 @@
 import atexit
 import copy
 import math
+import warnings
 import weakref
 from multiprocessing.pool import ThreadPool
 
@@ -71,6 +72,5 @@ def _close(renderers: dict[tuple[int, int], mujoco.Renderer]) -> None:
 
 
 def _try_a_context() -> None:
-    context = mujoco.GLContext(1, 1)
-    context.make_current()
-    context.free()
+    with warnings.catch_warnings(action="ignore"):  # GLFW warns before MuJoCo fails
+        mujoco.Renderer(mujoco.MjSpec().compile(), 1, 1).close()
