@@ -290,7 +290,7 @@ def test_the_real_models_settle_on_warp_as_on_native_within_the_default_buffers(
     assert (warp.overflows[0], warp.unstable[0]) == (0, False)
     gap = abs(warp.physics.xpos - native.physics.xpos).max()
     print(f"{task}: {1000 * gap:.1f} mm")
-    assert gap < (0.03 if task.endswith("cutlery") else 0.003)  # cutlery may lean any way in its mug
+    assert gap < 0.003
 
 
 @pytest.mark.parametrize(
