@@ -139,7 +139,8 @@ def test_an_agent_of_ones_own_departs_only_from_the_protocol(run, tmp_path):
     run("train", *OWN_AGENTS, "agent=counting", *EASY)
     assert RunRecord.read(only_run(tmp_path)).departures == [
         "demos=scripted (protocol: human)",
-        "physics=fast (protocol: reference)",
+        "scene=simple (protocol: upstream)",
+        "renderer=raycast (protocol: opengl)",
         "wbc=builtin (protocol: groot)",
         "budget.updates=7 (protocol: 101000)",
         "demos.count=2 (protocol: 60)",

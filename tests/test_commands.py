@@ -237,7 +237,7 @@ def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, 
         return run("train", *OWN_AGENT, "rollouts=online", *changes)
 
     assert "no online run of drawer_top_open" in refusal("task=drawer_top_open")
-    assert "was played with scene=" in refusal("physics=reference")
+    assert "was played with physics=reference, but this run has physics=fast" in refusal("physics=fast")
     record = RunRecord.read(source)
     episode = Episode.load(source / "episodes" / "000000.npz")
     dataclasses.replace(episode, seed=episode.seed + 1).save(source / "episodes" / "000000.npz")
@@ -259,7 +259,7 @@ def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monk
 
     (tmp_path / "taken").touch()
     monkeypatch.setenv("MJXBIGYM_WBC_DIR", str(tmp_path))
-    monkeypatch.setattr("mjxbigym.sim.rendering.renderer.NEAR", 5)
+    monkeypatch.setattr("mjxbigym.sim.rendering.raycast.NEAR", 5)
     failed = {finding.subject: finding.text for finding in examine(Path("taken/runs")) if finding.verdict == "FAIL"}
     assert list(failed) == ["simulation", "controller", "out"]
     assert ("Point MJXBIGYM_WBC_DIR" in failed["controller"], "Give out=" in failed["out"]) == (True, True)
@@ -397,7 +397,7 @@ def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeyp
         ("train task=dishwasher_close agent.projection=exact", "conserving, reference"),
         ("train task=dishwasher_close agent.schema=os.system", "subclass of AgentConfig"),
         ("train task=dishwasher_close wbc=builtin engine=mjx", "auto, mjx_warp, mjx_jax, native"),
-        ("train task=dishwasher_close wbc=builtin physics=slow", "fast, reference"),
+        ("train task=dishwasher_close wbc=builtin physics=slow", "auto, reference, fast"),
         ("train task=dishwasher_close wbc=nvidia", "auto, groot, builtin"),
         ("train task=dishwasher_close agent=deas budget.interactions=50", "charged in updates"),
         ("train task=dishwasher_close agent=drqv2 budget.updates=50", "Set budget.interactions."),

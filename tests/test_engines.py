@@ -177,7 +177,7 @@ def test_a_warp_step_depends_on_nothing_before_it(groot_folder):
     env.step(state.replace(physics=state.physics.replace(qvel=state.physics.qvel + np.inf)), waving(env, 0))
     jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
 
-    (worlds,) = map(weakref.ref, env.engine._scene._made.values())
+    (worlds,) = map(weakref.ref, env.engine._buffers._made.values())
     env.engine.release()
     assert worlds() is None
     jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
@@ -203,7 +203,7 @@ def test_warps_deterministic_kernels_follow_its_usual_ones(groot_folder):
     exact = mjxbigym.make("reach_target_dual", 2, "mjx_warp", "groot", "reference")
     exact.engine.repeat_exactly()
     assert_allclose(exact.step(state, waving(exact, 90)).qpos, usual.step(state, waving(usual, 90)).qpos, atol=1e-5)
-    assert all(worlds._model.opt.deterministic for worlds in exact.engine._scene._made.values())
+    assert all(worlds._model.opt.deterministic for worlds in exact.engine._buffers._made.values())
 
 
 @pytest.mark.xdist_group("mjx_warp")
@@ -239,7 +239,8 @@ def test_on_a_gpu_auto_follows_the_batch_size(nvidia_card):
 def test_on_a_gpu_the_engine_that_scores_does_not_depend_on_the_number_of_episodes(nvidia_card):
     nvidia_card(90)
     config = SimpleNamespace(episodes=1, num_envs=None, devices=1, engine="auto", max_contacts=None)
-    env = make_env(config, mjxbigym.TASKS["reach_target_single"], "builtin", "fast")
+    vars(config).update(wbc="builtin", physics="auto", scene=None, renderer="auto")
+    env = make_env(config, mjxbigym.TASKS["reach_target_single"])
     assert (env.num_envs, env.engine_name) == (5, "mjx_warp")
 
 
