@@ -82,8 +82,8 @@ def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
     """`make bench` runs every row."""
     table = run("bench", "rows=[stepping,batches]", "tasks=[reach_target_single]", "sizes=[2]", "rounds=2", "seconds=0")
     record = json.loads(next(tmp_path.glob("benchmarks/*.json")).read_text())
-    serial, bare, _, at_reference, alone, seeing, reset, *_ = record["rows"]
-    assert [row["work"].split("=")[1] for row in (serial, at_reference)] == ["fast", "reference"]
+    serial, bare, _, fast, alone, seeing, reset, *_ = record["rows"]
+    assert [row["work"].split("=")[1] for row in (serial, fast)] == ["reference", "fast"]
     assert serial["baseline"]["samples"] != bare["baseline"]["samples"]
     assert (alone["figure"] > seeing["figure"] > 0, reset["unit"], len(alone["ours"]["samples"])) == (True, "s", 2)
     assert record["machine"]["processor"] in table
