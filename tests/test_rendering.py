@@ -20,13 +20,15 @@ def mujoco_picture(model, data, camera):
     """Each pixel's geom and its brightness, from `mj_ray`."""
     axes, geoms, light = data.camera(camera).xmat.reshape(3, 3), np.zeros((84, 84), int), np.zeros((84, 84))
     geom, normal, drawn = np.zeros(1, np.int32), np.zeros(3), np.uint8([1, 1, 1, 0, 0, 0])
+    casting = copy.copy(model)
+    casting.geom_group[model.geom_castshadow == 0] = 3
     for row, column in np.ndindex(84, 84):
         ray = axes @ (np.array([column - 41.5, 41.5 - row, -42 / np.tan(np.radians(30))]))
         near = data.camera(camera).xpos + ray * 0.018 / (42 / np.tan(np.radians(30)))
         ray /= np.linalg.norm(ray)
         point = near + ray * mujoco.mj_ray(model, data, near, ray, drawn, True, -1, geom, normal) + 1e-4 * normal
         geoms[row, column] = geom[0]
-        is_sunlit = mujoco.mj_ray(model, data, point, np.array([0, 0, 1.0]), drawn, True, -1, geom) < 0
+        is_sunlit = mujoco.mj_ray(casting, data, point, np.array([0, 0, 1.0]), drawn, True, -1, geom) < 0
         light[row, column] = 0.3 + 0.6 * max(normal @ axes[:, 2], 0) + is_sunlit * max(normal[2], 0)
     return geoms, light
 

@@ -22,10 +22,11 @@ def _draw_trunk(spec: mujoco.MjSpec) -> None:
     torso = spec.body("torso_link")
     draw_ellipsoid(torso, LIGHT, (0.008, 0, 0.135), (0.076, 0.105, 0.15))
     draw_cylinder(torso, LIGHT, (0.008, -0.1, 0.228), (0.008, 0.1, 0.228), 0.072)
+    draw_ellipsoid(torso, DARK, (0.008, 0, 0.402), (0.07, 0.074, 0.085))
     add_box(torso, GHOST, DARK, (0.07, 0.0815), about(0, 0.045), (0.22, 0.236))  # logo
     draw_cylinder(torso, DARK, (0, 0, 0.28), (0, 0, 0.35), 0.035)
-    draw_ellipsoid(torso, DARK, (0.008, 0, 0.402), (0.07, 0.074, 0.085))
     draw_ellipsoid(torso, BLACK, (0.034, 0, 0.392), (0.05, 0.056, 0.056))  # visor
+    _spare_shadows(torso, 3)
 
 
 def _draw_leg(spec: mujoco.MjSpec, side: str, out: int) -> None:
@@ -56,10 +57,17 @@ def _draw_gripper(spec: mujoco.MjSpec, side: str) -> None:
     draw_cylinder(spec.body(f"{side}_dex1_base_link"), GRIPPER, (0, 0, 0), (0.066, 0, 0), 0.027)
     for number, out in ((1, -1), (2, 1)):
         finger, colour = spec.body(f"{side}_dex1_finger_link_{number}"), FINGERS[number]
-        add_box(finger, GHOST, colour, (0.053, 0.065), about(0, 0.039), (-out * 0.007, -out * 0.019))  # its rack
         add_box(finger, GHOST, colour, (0.065, 0.115), (out * 0.0235, out * 0.0335), about(0, 0.0143))
-        add_slab(finger, GHOST, colour, (0.111, out * 0.032, 0), (0.019, 0.0045, 0.0085), (0, 0, -out * 15))  # its back
-        for up in (-1, 1):  # the tip narrows on three sides
+        for up in (1, -1):  # the tip narrows on three sides
             add_slab(
                 finger, GHOST, colour, (0.1274, out * 0.0265, up * 0.0046), (0.0152, 0.003, 0.0042), (0, up * 22.5, 0)
             )
+        add_slab(finger, GHOST, colour, (0.111, out * 0.032, 0), (0.019, 0.0045, 0.0085), (0, 0, -out * 15))  # its back
+        add_box(finger, GHOST, colour, (0.053, 0.065), about(0, 0.039), (-out * 0.007, -out * 0.019))  # its rack
+        _spare_shadows(finger, 3)
+
+
+def _spare_shadows(body: mujoco.MjsBody, count: int) -> None:
+    """Of its latest geoms, which add little to the shadows of the rest but cost as much to cast."""
+    for geom in body.geoms[-count:]:
+        geom.castshadow = False

@@ -84,9 +84,9 @@ def _add_housing(spec: mujoco.MjSpec) -> mujoco.MjsBody:
     add_box(housing, HOUSING, WHITE, about(0, 0.272), (-0.016, 0), cavity)
     for side in (-1, 1):
         add_box(housing, HOUSING, WHITE, (side * 0.272, side * 0.3), depth, cavity)
-        add_box(housing, GHOST, LINING, (side * 0.271, side * 0.272), (-0.55, -0.016), cavity)
-    add_box(housing, GHOST, LINING, about(0, 0.272), (-0.017, -0.016), cavity)
-    add_box(housing, GHOST, grey(0.25), about(0, 0.272), (-0.55, -0.016), (0.28, 0.281))
+        add_box(housing, GHOST, LINING, (side * 0.271, side * 0.272), (-0.55, -0.016), cavity, castshadow=False)
+    add_box(housing, GHOST, LINING, about(0, 0.272), (-0.017, -0.016), cavity, castshadow=False)
+    add_box(housing, GHOST, grey(0.25), about(0, 0.272), (-0.55, -0.016), (0.28, 0.281), castshadow=False)
     return housing
 
 

@@ -33,7 +33,8 @@ def drainer() -> mujoco.MjSpec:
         add_box(body, surface, wood, about(x, 0.0075), about(0, 0.1375), (0, 0.015))
         for y in 0.042 * np.arange(-3, 4):
             add_capsule(body, surface, None, (x, y, 0.015), (x, y, 0.08), 0.005)
-            add_box(body, GHOST, wood, about(x, 0.0045), about(y, 0.0045), (0.015, 0.085))  # a third of the drawing
+            # A box is a third of a capsule's drawing. Under a light that is overhead, a peg hides its own shadow.
+            add_box(body, GHOST, wood, about(x, 0.0045), about(y, 0.0045), (0.015, 0.085), castshadow=False)
     for y in (-0.0875, 0.0875):
         add_capsule(body, surface, None, (-0.05, y, 0.0072), (0.05, y, 0.0072), 0.005)
         add_box(body, GHOST, wood, about(0, 0.05), about(y, 0.0045), about(0.0072, 0.0045))

@@ -107,7 +107,7 @@ class RayCaster(Renderer):
 
             near_enough = jnp.where(depth < _FARTHEST_SHADOW, depth, 0)
             points = tuple(eye + near_enough * d for eye, d in zip(camera.position, directions, strict=True))
-            overhead = _in_order(_above(points, centre - reach, centre + reach))
+            overhead = _in_order(_above(points, centre - reach, centre + reach) & solids.casts_shadow)
             sunlit = self._fold(partial(_unshadowed, pixels, depth, up), terms, overhead, jnp.ones_like(depth))
 
             def surface() -> Triple:

@@ -36,6 +36,7 @@ class Solids:
     position: np.ndarray  # [S, 3]
     axes: np.ndarray  # [S, 3, 3]
     half: np.ndarray  # [S, 3]
+    casts_shadow: np.ndarray  # [S]
 
 
 def is_plain(model: mujoco.MjModel) -> bool:
@@ -52,7 +53,9 @@ def visible_solids(model: mujoco.MjModel) -> Solids:
         for shape, rise, half in _pieces(model, int(geom)):
             rows.append((shape, geom, model.geom_bodyid[geom], model.geom_pos[geom] + rise * axes[:, 2], axes, half))
     shapes, geoms, bodies, *geometry = zip(*sorted(rows, key=lambda row: row[0]), strict=True)
-    return Solids(np.array(shapes), np.array(geoms), np.array(bodies), *(np.array(g, np.float32) for g in geometry))
+    position, axes, half = (np.array(field, np.float32) for field in geometry)
+    casts_shadow = model.geom_castshadow[list(geoms)] > 0
+    return Solids(np.array(shapes), np.array(geoms), np.array(bodies), position, axes, half, casts_shadow)
 
 
 def _visible_geoms(model: mujoco.MjModel) -> np.ndarray:
