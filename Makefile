@@ -83,15 +83,11 @@ engine-gap: $(INSTALLED)
 # The commands of docs/results.md.
 QUICK := $(BIN)/python train.py -m preset=quick
 results: $(INSTALLED)
-	$(QUICK) out=results/rl/runs agent=cqn_as,drqv2,deas task=drawer_top_close seed=1,2,3
-	$(QUICK) out=results/rl/runs agent=cqn_as task=dishwasher_close
-	$(QUICK) out=results/rl/runs agent=deas task=reach_target_multi_modal blank_cameras=false,true
-	$(BIN)/python evaluate.py runs=results/rl/runs episodes=20 out=results/rl/scores
-	$(BIN)/python docs/draw_curves.py results/rl docs/curves.png
-	$(QUICK) out=results/imitation/runs agent=act,diffusion task=drawer_top_close,reach_target_multi_modal
-	$(QUICK) out=results/imitation/runs agent=act task=move_plate
-	$(BIN)/python evaluate.py runs=results/imitation/runs episodes=20 out=results/imitation/scores
-	$(BIN)/python docs/draw_curves.py results/imitation docs/imitation_curves.png
+	$(QUICK) out=results/runs agent=cqn_as,deas,act,diffusion task=drawer_top_close
+	$(QUICK) out=results/runs agent=drqv2 task=drawer_top_close seed=1,2,3
+	$(QUICK) out=results/runs agent=deas task=reach_target_multi_modal
+	$(BIN)/python evaluate.py runs=results/runs episodes=20 out=results/scores
+	$(BIN)/python docs/draw_curves.py results docs/curves.png
 
 pictures: $(INSTALLED)
 	MUJOCO_GL=$(MUJOCO_GL) $(BIN)/python docs/draw_pictures.py

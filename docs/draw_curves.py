@@ -27,7 +27,7 @@ for folder, record in find_runs(root / "runs").items():
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     panels[record.config["task"], record.config["agent"]["name"]].append((record, scored[record.name], lines))
 
-rows = math.ceil((len(panels) + 1) / 3)
+rows = math.ceil(len(panels) / 3)
 figure, grid = plt.subplots(rows, 3, figsize=(12, 3.2 * rows), layout="constrained")
 for axes, (task, agent) in zip(grid.flat, sorted(panels, key=lambda key: (-len(panels[key]), key)), strict=False):
     runs = sorted(panels[task, agent], key=lambda run: (run[0].config["blank_cameras"], run[0].config["seed"]))
@@ -47,12 +47,9 @@ for axes, (task, agent) in zip(grid.flat, sorted(panels, key=lambda key: (-len(p
     losses.set(yscale="log", ylabel=name)
     axes.grid(alpha=0.3)
     axes.legend(loc="center", bbox_to_anchor=(0.45, 0.62), fontsize=8)
-key = "preset=quick, scripted demonstrations\n\nDots: the last five checkpoints,\non 20 evaluation seeds.\n\n"
-key += "Dotted: the imitation loss (right axis)."
-if any(record.budget_unit == "interactions" for runs in panels.values() for record, *_ in runs):
-    key += "\n\nBars: an online agent's training episodes,\nwith exploration noise. "
-    key += "Successes are\nabove, and failures below."
-grid.flat[-1].text(0.1, 0.5, key, va="center")
+key = "Dots: the last five checkpoints, on 20 evaluation seeds. Dotted: the imitation loss (right axis).\n"
+key += "Bars: an online agent's training episodes, with exploration noise. Successes are above, and failures below."
+figure.supxlabel(key, fontsize=10)
 for axes in grid.flat[len(panels) :]:
     axes.axis("off")
 figure.savefig(sys.argv[2], dpi=90)
