@@ -47,20 +47,20 @@ def isolated(common):
     keep_compiled_code()
 
 
+def named_folder(variable, holds):
+    if not (folder := Path(os.environ[variable])).is_dir():
+        pytest.skip(f"needs {holds}: run `mjxbigym fetch`, and set {variable}")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def groot_folder(isolated):
-    folder = Path(os.environ["MJXBIGYM_WBC_DIR"])
-    if not folder.is_dir():
-        pytest.skip("needs NVIDIA's weights: set MJXBIGYM_WBC_DIR")
-    return folder
+    return named_folder("MJXBIGYM_WBC_DIR", "NVIDIA's weights")
 
 
 @pytest.fixture(scope="session")
 def models_folder(isolated):
-    folder = Path(os.environ["MJXBIGYM_MODELS_DIR"])
-    if not folder.is_dir():
-        pytest.skip("needs upstream's models: run `mjxbigym fetch`, and set MJXBIGYM_MODELS_DIR")
-    return folder
+    return named_folder("MJXBIGYM_MODELS_DIR", "upstream's models")
 
 
 @pytest.fixture(params=["simple", "upstream"])
