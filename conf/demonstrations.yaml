@@ -1,5 +1,5 @@
 defaults:
-  - environment
+  - environment  # its engine is the one on which verify replays them
   - film
   - quiet_hydra
   - demos: scripted
@@ -10,8 +10,7 @@ task: null  # all of them unless given
 demos:
   count: null  # per task; 60 scripted ones or all of a dataset's, but 1 for show
 rollouts: null  # a folder of online runs, whose episodes are taken instead
-engine: auto  # on which verify replays them
-image_size: 84  # of an export's pictures
+image_size: 84  # of an export's images
 prompt: null  # of an export; the paper's for the task, or else its description
 jobs: 1  # tasks worked on at once, each in a process of its own
 out: null  # where show and export write; videos and datasets unless given

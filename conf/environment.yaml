@@ -1,3 +1,4 @@
+engine: auto  # native on a CPU or for a few environments, else mjx_warp; or name one of those, or mjx_jax
 physics: auto  # reference, which is upstream's; or fast, which changes outcomes and is all that mjx_jax runs
 scene: simple  # or upstream: the real meshes, colliders and textures, downloaded on first use
 renderer: auto  # raycast for primitives and warp for meshes; or opengl, which is upstream's

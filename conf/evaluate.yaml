@@ -1,5 +1,6 @@
 defaults:
   - environment
+  - observation  # a run is scored with its own
   - film
   - quiet_hydra
   - policy: checkpoints
@@ -12,7 +13,6 @@ checkpoints: last_five  # or all, for learning curves; the table still takes the
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
 num_envs: null  # episodes played at once: 500 on an accelerator, and a few for each core on a CPU
-engine: auto  # or mjx_warp, mjx_jax, native; it need not be the one that a run trained on
 physics: auto  # each run's own, and reference for other policies
 scene: null  # each run's own, and simple for other policies
 renderer: auto  # each run's own, in its own scene

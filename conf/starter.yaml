@@ -1,5 +1,5 @@
 defaults:
-  - environment
+  - environment  # a program is always developed on the native engine
   - quiet_hydra
   - demos: scripted
   - _self_

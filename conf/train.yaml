@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - environment
+  - observation
   - quiet_hydra
   - agent: cqn_as
   - demos: scripted
@@ -11,13 +12,12 @@ defaults:
 
 task: ???
 seed: 1
-num_envs: 1  # environments stepped together; there is still one update per interaction
-engine: auto  # native on a CPU or for a few environments, else mjx_warp; or name one of those, or mjx_jax
+num_envs: 1  # environments stepped together; with more than one, steps are sampled before their episodes end
+updates_per_interaction: 1.0  # of an online agent; 0.25 makes one update for every four interactions
 budget:  # an agent is charged in one of these
   interactions: 101000  # if it learns online
   updates: 101000  # if it learns offline
 rollouts: null  # a folder of online runs, whose episodes an offline agent learns from besides the demonstrations
-blank_cameras: false  # true shows the policy black pictures, to measure what it gains from the real ones
 platform: auto  # or gpu, cpu, tpu: the job fails if JAX has started on another
 devices: 1  # that share each update's batch
 wandb:

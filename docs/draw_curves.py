@@ -1,4 +1,4 @@
-"""Draws learning curves for `results.md`: `draw_curves.py <folder with runs and scores> <picture>`."""
+"""Draws learning curves for `results.md`: `draw_curves.py <folder with runs and scores> <image>`."""
 
 import csv
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from mjxbigym.runs import find_runs
+from mjxbigym.runs.record import find_runs
 
 # Each agent's name, and its imitation loss.
 AGENTS = {

@@ -16,7 +16,7 @@ import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.demos.verification import replay_demos
 from mjxbigym.protocol import EVALUATION_SEEDS, MAIN_TASKS, Outcome
-from mjxbigym.rollout import play
+from mjxbigym.rollout.host_loop import play
 from mjxbigym.sim.robot import PAD
 from mjxbigym.sim.scene import SCENES
 
@@ -45,7 +45,7 @@ def measure(task, env, other):
     replays = replay_demos(other, successes[:REPLAYED], [{}] * len(successes[:REPLAYED]))
     return {
         "task": task,
-        "scene": env.scene,
+        "scene": env.config.scene,
         "episodes": len(episodes),
         "successes": len(successes),
         "median_steps": round(statistics.median(map(len, successes))),

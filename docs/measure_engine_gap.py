@@ -6,7 +6,7 @@ import statistics
 import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
-from mjxbigym.rollout import play
+from mjxbigym.rollout.host_loop import play
 
 SEEDS = EVALUATION_SEEDS[:3]
 

@@ -21,7 +21,7 @@ for task in mjxbigym.TASKS:
     (demo,) = scripted_demos(envs[0], 1)
     state = demo.at(envs[0], np.linspace(0, len(demo), MOMENTS).astype(int))
     theirs, *ours = (np.int32(env.observe(state).rgb) for env in envs)
-    cells = [f"{abs(pictures - theirs).mean():.1f}" for pictures in ours]
+    cells = [f"{abs(images - theirs).mean():.1f}" for images in ours]
     both = played[task, "simple"], played[task, "upstream"]
     cells += [f"{row['successes']} of {row['episodes']}" for row in both]
     cells += [f"{row['succeeded_there']} of {row['replayed_in_other_scene']}" for row in both]

@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mjxbigym.env import make
+    from mjxbigym.evaluation.python_call import score
     from mjxbigym.gym import make_gym, make_gym_vector
-    from mjxbigym.programs.development import DevelopmentEnv
-    from mjxbigym.scoring import score
+    from mjxbigym.policies.program.development import DevelopmentEnv
+    from mjxbigym.rollout.autoreset import make_autoreset
     from mjxbigym.tasks import TASKS
 
-__all__ = ["TASKS", "DevelopmentEnv", "make", "make_gym", "make_gym_vector", "score"]
+__all__ = ["TASKS", "DevelopmentEnv", "make", "make_autoreset", "make_gym", "make_gym_vector", "score"]
 _HOMES = {
     "TASKS": "mjxbigym.tasks",
-    "DevelopmentEnv": "mjxbigym.programs.development",
+    "DevelopmentEnv": "mjxbigym.policies.program.development",
     "make": "mjxbigym.env",
+    "make_autoreset": "mjxbigym.rollout.autoreset",
     "make_gym": "mjxbigym.gym",
     "make_gym_vector": "mjxbigym.gym",
-    "score": "mjxbigym.scoring",
+    "score": "mjxbigym.evaluation.python_call",
 }
 
 

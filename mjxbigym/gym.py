@@ -12,12 +12,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from mjxbigym.demos.sources import DemosConfig
-from mjxbigym.env import Env, make
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, EnvState, make
+from mjxbigym.env.episode import Episode
+from mjxbigym.env.fingerprint import fingerprint
 from mjxbigym.errors import UserError, check_choice, check_count
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS, IMAGE_SIZE, Outcome
-from mjxbigym.provenance import fingerprint
-from mjxbigym.state import EnvState
 from mjxbigym.tasks import TASKS
 from mjxbigym.tasks.task import Task
 from mjxbigym.types import select
@@ -101,7 +100,7 @@ class _Batch:
 
     def _as_arrays(self, demo: Episode, with_images: bool) -> dict[str, Any]:
         rows = np.maximum(np.arange(len(demo) + 1)[:, None] + np.arange(1 - self._frames, 1), 0)
-        obs = {"state": np.array(self.env.proprioception(demo.qpos, demo.qvel))[rows].reshape(len(rows), -1)}
+        obs = {"state": np.array(self.env.sensors.proprioception(demo.qpos, demo.qvel))[rows].reshape(len(rows), -1)}
         if with_images:
             rgb = np.concatenate([seen.rgb for seen in demo.draw(self.env, self.env.observe)])
             obs["rgb"] = rgb[rows].transpose(0, 2, 1, 5, 3, 4).reshape(len(rows), len(CAMERAS), -1, *rgb.shape[2:4])
@@ -143,7 +142,7 @@ class GymEnv(gymnasium.Env[Seen, np.ndarray]):
         return {key: rows[0] for key, rows in seen.items()}, *ending, self._batch.info(facts, 0, fresh=False)
 
     def render(self) -> Any:
-        """The head camera's picture."""
+        """The head camera's image."""
         return self._batch.head[0].copy() if self.render_mode else None
 
 

@@ -1,15 +1,17 @@
 """What passes between the environment, the replay and the agents.
 
-Shapes use N for environments, B for samples, A for the action size (20 or 21), D for the state size (50 or 56),
-F for stacked frames and T for the length of an action sequence.
+Shapes use N for environments, B for samples, A for the action size (20 or 21), D for the state size (50 or 56 unless
+it is privileged), F for stacked frames and T for the length of an action sequence.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
@@ -21,8 +23,39 @@ Metrics = Mapping[str, jax.Array]
 class Observation(struct.PyTreeNode):
     """All that a learned policy may see. Stacked frames are joined along the last axis, oldest first."""
 
-    rgb: jax.Array  # uint8 [N, camera, 84, 84, 3], or [..., 3F] when stacked
+    rgb: jax.Array  # uint8 [N, camera, H, W, 3], or [..., 3F] when stacked
     state: jax.Array  # float32 [N, D], or [N, F * D] when stacked
+    depth: jax.Array | None = None  # float32 [N, camera, H, W, 1], or [..., F]: metres along the camera's axis
+
+    @property
+    def pixels(self) -> jax.Array:
+        """The uint8 channels for an encoder: `rgb`, followed by any depth as 255 / (1 + metres)."""
+        if self.depth is None:
+            return self.rgb
+        return jnp.concatenate([self.rgb, jnp.round(255 / (1 + self.depth)).astype(jnp.uint8)], axis=-1)
+
+
+@dataclass(frozen=True)
+class ObservationSpec:
+    """The sizes of an unstacked observation."""
+
+    state_size: int
+    cameras: int
+    image_shape: tuple[int, int]
+    depth: bool = False
+    privileged_size: int = 0  # the entries at the end of the state that are not proprioception
+
+    @property
+    def bytes(self) -> int:
+        return self.cameras * math.prod(self.image_shape) * (3 + 4 * self.depth) + 4 * self.state_size
+
+    def zeros(self, rows: int, frames: int = 1) -> Observation:
+        images = (rows, self.cameras, *self.image_shape)
+        return Observation(
+            rgb=jnp.zeros((*images, 3 * frames), jnp.uint8),
+            state=jnp.zeros((rows, frames * self.state_size), jnp.float32),
+            depth=jnp.zeros((*images, frames), jnp.float32) if self.depth else None,
+        )
 
 
 class Transition(struct.PyTreeNode):
@@ -59,7 +92,7 @@ class Batch(struct.PyTreeNode):
     valid: jax.Array  # bool [B, T]: the action was taken, and is not the last one repeated
 
 
-class Scaling(struct.PyTreeNode):
+class Normalizer(struct.PyTreeNode):
     """The units in which a policy was trained. It is saved with the weights, so acting needs no demonstrations."""
 
     state_mean: jax.Array  # float32 [D]
@@ -82,6 +115,23 @@ class Scaling(struct.PyTreeNode):
         return observation.replace(state=(observation.state - self.state_mean) / self.state_std)
 
 
+class Weights(NamedTuple):
+    """What a checkpoint holds of a policy."""
+
+    params: Params
+    normalizer: Normalizer
+
+
+def take(tree: Tree, rows: Any) -> Tree:
+    """Index every leaf with `rows`."""
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def stack(trees: Sequence[Tree]) -> Tree:
+    """Stack the leaves of like pytrees along a new first axis, on the host."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
 def select(mask: jax.Array, chosen: Tree, other: Tree) -> Tree:
-    """Rows of `chosen` where `mask` [N] is set and of `other` elsewhere, in every leaf."""
+    """Take the rows of `chosen` where `mask` [N] is set and of `other` elsewhere, in every leaf."""
     return jax.tree.map(lambda a, b: jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)

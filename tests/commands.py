@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mjxbigym
-from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.runs.checkpoints import Checkpoints
 
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent

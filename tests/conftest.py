@@ -17,12 +17,12 @@ from filelock import FileLock
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from mjxbigym import downloads
-from mjxbigym.cache import keep_compiled_code
+from mjxbigym.runtime import downloads
+from mjxbigym.runtime.cache import keep_compiled_code
 from mjxbigym.cli import main as cli
 from mjxbigym.cli.arguments import CONF
 from mjxbigym.cli.settings import compose, to_dataclass
-from mjxbigym.hardware import tracing_for
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.training.config import TrainConfig
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -134,7 +134,7 @@ def run(monkeypatch, tmp_path):
 def said(monkeypatch):
     """Returns what commands have told the user since it was last asked. Hydra's logging would close `capsys`."""
     written = []
-    monkeypatch.setattr("mjxbigym.progress._Voice.write", lambda _, text: written.append(text))
+    monkeypatch.setattr("mjxbigym.runtime.progress._Voice.write", lambda _, text: written.append(text))
 
     def since():
         text = "".join(written)

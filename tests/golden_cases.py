@@ -23,9 +23,9 @@ def tree(arrays, our_name):
 
 
 def batch_of(values):
-    seen, after = (Observation(np.moveaxis(values[f"{p}rgb"], 2, -1), values[f"{p}prop"]) for p in ("", "next_"))
+    obs, after = (Observation(np.moveaxis(values[f"{p}rgb"], 2, -1), values[f"{p}prop"]) for p in ("", "next_"))
     action = values["action"].reshape(len(values["reward"]), -1, values["action"].shape[-1])
-    return Batch(seen, action, values["reward"], values["discount"], after, values["demo"] > 0, None)
+    return Batch(obs, action, values["reward"], values["discount"], after, values["demo"] > 0, None)
 
 
 def check_gradients(golden, gradients, our_name):

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
 from mjxbigym.types import Horizon
 

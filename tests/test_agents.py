@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mjxbigym.agents.actor import Actor
+from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.imitation import ImitationConfig
-from mjxbigym.budget import Budget
-from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.cli.arguments import CONF
-from mjxbigym.devices import Devices
-from mjxbigym.replay import Replay
-from mjxbigym.training.learning import Learner
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.training.replay import Replay
+from mjxbigym.training.learner import Learner
 from mjxbigym.training.offline import OfflineLoop
-from mjxbigym.types import Observation, Scaling
+from mjxbigym.types import Observation, Normalizer
 
 UPDATES = 250
 AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))
@@ -26,20 +26,20 @@ STEPS, SPEED, NEAR = 10, 0.2, 0.25
 
 def observe(position, side, rng):
     rgb = rng.integers(100, size=(len(side), 3, 84, 84, 3), dtype=np.uint8)
-    for picture, column in zip(rgb, np.where(side < 0, 8, 52), strict=True):
-        picture[1, 30:54, column : column + 24] = 255
+    for image, column in zip(rgb, np.where(side < 0, 8, 52), strict=True):
+        image[1, 30:54, column : column + 24] = 255
     return Observation(rgb, np.float32(np.tile(abs(position)[:, None], 5)))  # a distance, with no sign
 
 
 def drive(policy, side, rng):
     """Observations [STEPS + 1], actions [STEPS, N, 2] and the successes. The second action moves nothing."""
     position, taken = np.zeros(len(side)), []
-    seen = [observe(position, side, rng)]
+    obs = [observe(position, side, rng)]
     for _ in range(STEPS):
-        taken.append(np.array(policy(seen[-1])))
+        taken.append(np.array(policy(obs[-1])))
         position = position + SPEED * taken[-1][:, 0]
-        seen.append(observe(position, side, rng))
-    return seen, np.stack(taken), abs(position - side) < NEAR
+        obs.append(observe(position, side, rng))
+    return obs, np.stack(taken), abs(position - side) < NEAR
 
 
 def demonstrations(rng, count=16):
@@ -48,21 +48,21 @@ def demonstrations(rng, count=16):
     def demonstrator(_):
         return np.stack([0.5 * side + rng.normal(0, 0.03, count), 0.3 * side], axis=1)
 
-    seen, taken, successes = drive(demonstrator, side, rng)
+    obs, taken, successes = drive(demonstrator, side, rng)
     assert successes.all()
-    rows = jax.tree.map(lambda *steps: np.concatenate(np.stack(steps, axis=1)), *seen)
+    rows = jax.tree.map(lambda *steps: np.concatenate(np.stack(steps, axis=1)), *obs)
     replay = Replay(5, 2, len(rows.state))
-    stored = replay.write_observations(replay.init(), np.arange(replay.rows), rows)
-    return replay, replay.close_recorded(stored, list(taken.swapaxes(0, 1)), reward=1.0, terminated=True)
+    replay_state = replay.write_observations(replay.init(), np.arange(replay.rows), rows)
+    return replay, replay.close_recorded(replay_state, list(taken.swapaxes(0, 1)), reward=1.0, terminated=True)
 
 
 def play(act, actor, params):
-    """The actions and the share of successes, on pictures that training has not seen."""
+    """The actions and the share of successes, on images that training has not seen."""
     carry = actor.init(jnp.arange(20, dtype=jnp.uint32))
 
-    def policy(seen):
+    def policy(obs):
         nonlocal carry
-        carry, action = act(params, carry, seen)
+        carry, action = act(params, carry, obs)
         return action
 
     _, taken, successes = drive(policy, np.resize([-1, 1], 20), np.random.default_rng(1))
@@ -82,9 +82,9 @@ def trained(request, train_config):
     config = train_config(f"agent={name}", "preset=quick", batch_size=8, precision=precision).agent
     if isinstance(config, ImitationConfig):
         config.weights = "random"
-    actor = Actor(config.build(2), config, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
-    replay, stored = demonstrations(np.random.default_rng(0))
-    loop, act = OfflineLoop(Learner(actor, replay, Devices()), stored, seed=0), jax.jit(actor.act)
+    actor = Actor(config.build(2), config, Normalizer(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
+    replay, replay_state = demonstrations(np.random.default_rng(0))
+    loop, act = OfflineLoop(Learner(actor, replay, Devices()), replay_state, seed=0), jax.jit(actor.act)
     before = play(act, actor, actor.agent.policy_params(loop.agent_state))
     tally, _ = loop.advance(UPDATES)
     params = actor.agent.policy_params(loop.agent_state)
@@ -107,10 +107,10 @@ def test_it_updates_acts_and_acts_the_same_once_saved_and_loaded(trained, tmp_pa
     assert abs(np.stack([untrained, taken])).max() <= 1
 
     with Checkpoints(tmp_path, writable=True) as checkpoints:
-        checkpoints.save(Budget(UPDATES, actor.config.budget_unit, UPDATES, UPDATES), params, actor.scaling)
+        checkpoints.save(Budget(UPDATES, actor.config.budget_unit, UPDATES, UPDATES), params, actor.normalizer)
     with Checkpoints(tmp_path) as checkpoints:
-        params, scaling = checkpoints.load(UPDATES)
-    loaded = Actor(actor.config.build(2), actor.config, scaling)
+        params, normalizer = checkpoints.load(UPDATES)
+    loaded = Actor(actor.config.build(2), actor.config, normalizer)
     assert_array_equal(play(jax.jit(loaded.act), loaded, params)[0], taken)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mjxbigym.budget import Budget
+from mjxbigym.runs.budget import Budget
 from mjxbigym.errors import UserError
 
 

@@ -15,11 +15,11 @@ from test_resume import at_call
 
 import mjxbigym
 from mjxbigym.agents.agent import stored_agent_config
-from mjxbigym.budget import Budget
+from mjxbigym.runs.budget import Budget
 from mjxbigym.errors import UserError
-from mjxbigym.evaluation.scribe import Scribe
+from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.evaluation.trained import changed_acting
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training.records import binding_settings
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -73,7 +73,7 @@ def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk, 
 
 def test_a_built_in_agent_is_known_by_its_modules_and_acts_as_its_checkpoints_did(trained):
     record = RunRecord.read(trained)
-    assert {"mjxbigym.agents.cqn_as.losses", "mjxbigym.agents.augmentation", "mjxbigym.replay"} < set(record.code)
+    assert {"mjxbigym.agents.cqn_as.losses", "mjxbigym.agents.augmentation", "mjxbigym.training.replay"} < set(record.code)
     assert not {"mjxbigym.agents.deas.agent", "mjxbigym.env", "jax"} & set(record.code)
     edited, agent = dataclasses.replace(record, code={}), stored_agent_config(record.config["agent"])
     assert changed_acting(trained, edited, agent) is None
@@ -164,7 +164,7 @@ def test_checkpoints_that_were_swapped_for_others_are_scored_afresh(desk):
 def test_results_stay_until_their_replacement_is_complete(desk, said):
     desk.train()
     desk.evaluate()
-    assert interrupted(lambda: desk.evaluate("episodes=2"), Scribe, "record", 2) == INTERRUPTED
+    assert interrupted(lambda: desk.evaluate("episodes=2"), ResultWriter, "record", 2) == INTERRUPTED
     assert desk.cells() == [("", 1, 40)]
 
     results = (desk.folder / "scores" / "results.jsonl").read_bytes()
@@ -172,7 +172,7 @@ def test_results_stay_until_their_replacement_is_complete(desk, said):
     interrupted(desk.train, Budget, "charge", 5)
     assert "[unfinished]" in desk.evaluate()
     desk.train()
-    assert interrupted(desk.evaluate, Scribe, "record", 2) == INTERRUPTED
+    assert interrupted(desk.evaluate, ResultWriter, "record", 2) == INTERRUPTED
     assert (desk.folder / "scores" / "results.jsonl").read_bytes() == results
     assert desk.cells() == [("", 1, 40)]
 
@@ -268,11 +268,11 @@ def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refu
         report()
 
     def interrupt():
-        interrupted(lambda: desk.evaluate(f"episodes={rng.choice([1, 2])}"), Scribe, "record", 1)
+        interrupted(lambda: desk.evaluate(f"episodes={rng.choice([1, 2])}"), ResultWriter, "record", 1)
 
     def fail():
         with pytest.MonkeyPatch.context() as patch:
-            at_call(patch, Scribe, "record", 2, refuse)
+            at_call(patch, ResultWriter, "record", 2, refuse)
             desk.evaluate("checkpoints=all", "episodes=3")
 
     def refuse():

@@ -11,8 +11,8 @@ from commands import EASY, OWN_AGENTS, ROOT, as_ordinary_user, only_run, shell, 
 
 from mjxbigym.cli import train as command
 from mjxbigym.cli.settings import to_dataclass
-from mjxbigym.paper import setting_departures
-from mjxbigym.runs import RunRecord
+from mjxbigym.runs.paper import setting_departures
+from mjxbigym.runs.record import RunRecord
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.records import recorded_settings
 

@@ -26,16 +26,16 @@ from commands import (
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.agents.cqn_as import CQNASConfig
 from mjxbigym.agents.planner import Planner
-from mjxbigym.budget import Budget
-from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.doctor import examine
-from mjxbigym.episode import Episode
-from mjxbigym.evaluation import scribe
-from mjxbigym.evaluation.learned import LearnedPolicy
-from mjxbigym.runs import RunRecord
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.cli.doctor.checks import examine
+from mjxbigym.env.episode import Episode
+from mjxbigym.evaluation import writer
+from mjxbigym.policies.learned import LearnedPolicy
+from mjxbigym.runs.record import RunRecord
 from mjxbigym.sim.engines.native import NativeEngine
 
 OWN_AGENT = [*OWN_AGENTS, "agent=counting", *OFFLINE]
@@ -145,7 +145,7 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
 
 
 def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
-    monkeypatch.setattr(scribe, "write_video", lambda *_: 1 / 0)
+    monkeypatch.setattr(writer, "write_video", lambda *_: 1 / 0)
     run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=3", "recorded_episodes=2")
     rows = rows_of(tmp_path / "scores" / "results.jsonl")
     assert [(row["replay_path"], bool(row["trace_path"])) for row in rows] == [
@@ -176,13 +176,13 @@ def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_ac
 def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_path):
     shutil.copy(trained / "run.json", tmp_path)
     with Checkpoints(trained) as source, Checkpoints(tmp_path, writable=True) as halved:
-        params, scaling = source.load(39)
+        params, normalizer = source.load(39)
         halved.save(
             Budget(41, "interactions", 39, 39),
             params,
-            scaling.replace(action_low=scaling.action_low / 2, action_high=scaling.action_high / 2),
+            normalizer.replace(action_low=normalizer.action_low / 2, action_high=normalizer.action_high / 2),
         )
-    assert_allclose(scaling.action_high, actions.action_ranges(False)[1])
+    assert_allclose(normalizer.action_high, actions.action_ranges(False)[1])
     expected = np.clip(np.divide(first_physical_action(trained), 2), *actions.action_ranges(False))
     assert_allclose(first_physical_action(tmp_path), expected, atol=1e-6)
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mjxbigym import actions
-from mjxbigym.agents.actor import Actor, Ensemble, explore
+from mjxbigym.env import actions
+from mjxbigym.policies.actor import Actor, Ensemble, explore
 from mjxbigym.agents.augmentation import mask_joints, random_shifts
-from mjxbigym.replay import Replay, stack_and_shift
-from mjxbigym.types import Horizon, Observation, Scaling, Transition
+from mjxbigym.training.replay import Replay, stack_and_shift
+from mjxbigym.types import Horizon, Observation, Normalizer, Transition
 
 
 @pytest.fixture(scope="module")
@@ -39,17 +39,17 @@ def test_action_scaling_matches_the_reference(golden):
 
 
 def test_constant_state_entries_do_not_explode():
-    scaling = Scaling.fit(jnp.array([[1.0, 5], [3, 5]]), jnp.zeros(1), jnp.ones(1))
-    assert_allclose(scaling.standardise(Observation(None, jnp.array([[4.0, 5.001]]))).state, [[2, 1]], rtol=1e-3)
+    normalizer = Normalizer.fit(jnp.array([[1.0, 5], [3, 5]]), jnp.zeros(1), jnp.ones(1))
+    assert_allclose(normalizer.standardise(Observation(None, jnp.array([[4.0, 5.001]]))).state, [[2, 1]], rtol=1e-3)
 
 
 def test_augmentation_shifts_each_view_and_spares_the_pelvis():
     size, replay, key = 400, Replay(50, 1, 2), jax.random.key(0)
     rgb = np.broadcast_to(np.moveaxis(np.indices((84, 84, 1), np.uint8)[..., 0], 0, -1), (2, 3, 84, 84, 3))
-    stored = replay.write_observations(replay.init(), np.arange(2), Observation(rgb, np.ones((2, 50))))
-    stored, first = replay.close_recorded(stored, [np.zeros((1, 1))], 1.0, True), jnp.zeros(size, int)
+    replay_state = replay.write_observations(replay.init(), np.arange(2), Observation(rgb, np.ones((2, 50))))
+    replay_state, first = replay.close_recorded(replay_state, [np.zeros((1, 1))], 1.0, True), jnp.zeros(size, int)
     shifts = random_shifts(jax.random.split(key), size, 8)
-    batch = jax.jit(replay.gather, static_argnums=(3, 4))(stored, first, first + 1, 4, Horizon(), shifts)
+    batch = jax.jit(replay.gather, static_argnums=(3, 4))(replay_state, first, first + 1, 4, Horizon(), shifts)
     batch = mask_joints(batch, 4, 0.2, key)
     assert_array_equal(batch.observation.state, batch.next_observation.state)
 
@@ -86,12 +86,12 @@ class Echo:
 
 def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_config):
     config = train_config("agent=deas", sequence_length=4, frame_stack=2).agent
-    actor = Actor(Echo(), config, Scaling(jnp.zeros(1), jnp.ones(1), jnp.zeros(1), jnp.ones(1)))
+    actor = Actor(Echo(), config, Normalizer(jnp.zeros(1), jnp.ones(1), jnp.zeros(1), jnp.ones(1)))
     carry, act, taken, looked = actor.init(jnp.zeros(1, jnp.uint32)), jax.jit(actor.act), [], []
     for step in range(1, 11):
         looked += [step] * bool(config.looks(np.array(carry.steps))[0])
-        seen = Observation(np.zeros((1, 3, 84, 84, 3), np.uint8), np.float32([[step if step in looked else np.nan]]))
-        carry, action = act(None, carry, seen)
+        obs = Observation(np.zeros((1, 3, 84, 84, 3), np.uint8), np.float32([[step if step in looked else np.nan]]))
+        carry, action = act(None, carry, obs)
         taken.append(action.item())
     assert_allclose(taken, [2, 2.1, 2.2, 2.3, 9, 9.1, 9.2, 9.3, 17, 17.1], rtol=1e-6)
     assert looked == [1, 4, 5, 8, 9]
@@ -99,19 +99,19 @@ def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_conf
 
 def test_stacks_are_identical_in_acting_and_in_training(train_config):
     rng = np.random.default_rng(0)
-    scaling = Scaling.fit(rng.normal(size=(9, 5)).astype(np.float32), jnp.zeros(20), jnp.ones(20))
-    actor, replay, on = Actor(Still(), train_config().agent, scaling), Replay(5, 20, 0, 1, 10), jnp.ones(1, bool)
-    seen = [
+    normalizer = Normalizer.fit(rng.normal(size=(9, 5)).astype(np.float32), jnp.zeros(20), jnp.ones(20))
+    actor, replay, on = Actor(Still(), train_config().agent, normalizer), Replay(5, 20, 0, 1, 10), jnp.ones(1, bool)
+    obs = [
         Observation(rng.integers(256, size=(1, 3, 84, 84, 3), dtype=np.uint8), jnp.array(rng.normal(size=(1, 5))))
         for _ in range(7)
     ]
     carry = actor.init(jnp.zeros(1, jnp.uint32))
-    stored = replay.begin(replay.init(), scaling.standardise(seen[0]), on)
+    replay_state = replay.begin(replay.init(), normalizer.standardise(obs[0]), on)
     stacks = []
     for step in range(6):
-        carry, action = actor.act(None, carry, seen[step])
+        carry, action = actor.act(None, carry, obs[step])
         stacks.append(carry.stack)
-        transition = Transition(action, scaling.standardise(seen[step + 1]), jnp.zeros(1), ~on, on & (step == 5))
-        stored = replay.add(stored, transition, on)
-    sampled = replay.gather(stored, jnp.zeros(6, int), jnp.arange(1, 7), 4, Horizon())
+        transition = Transition(action, normalizer.standardise(obs[step + 1]), jnp.zeros(1), ~on, on & (step == 5))
+        replay_state = replay.add(replay_state, transition, on)
+    sampled = replay.gather(replay_state, jnp.zeros(6, int), jnp.arange(1, 7), 4, Horizon())
     jax.tree.map(lambda got, *expected: assert_array_equal(got, np.concatenate(expected)), sampled.observation, *stacks)

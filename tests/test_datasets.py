@@ -24,15 +24,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import mjxbigym
-from mjxbigym.demonstrations import DemosCommand, handle_task
+from mjxbigym.cli.demos.actions import DemosCommand, handle_task
 from mjxbigym.demos.datasets import download, export
 from mjxbigym.demos.datasets.reading import STATES_DIGEST
 from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.verification import replay_demos
 from mjxbigym.errors import UserError
-from mjxbigym.evaluation.video import Film
-from mjxbigym.runs import RunRecord
+from mjxbigym.rollout.video import Film
+from mjxbigym.runs.record import RunRecord
 
 REACH, DISHWASHER = "reach_target_dual", "dishwasher_close"  # static props, lamps and 20 actions; joints and 21
 STARTS = "meta/episode_init_states.json"
@@ -108,8 +108,8 @@ def test_rows_are_laid_out_as_upstreams_and_a_shift_by_one_is_noticed(dataset):
     assert_array_equal(rows["action"], [*demo.action, demo.action[-1]])
     assert (rows["reward"][-3:], rows["discount"][-3:], sum(rows["reward"])) == ([0, 1, 1], [1, 0, 0], 2)
     state = env.restore(demo.qpos[[30]], demo.qvel[[30]], demo.mocap_pos[None], demo.lit[[30]])
-    picture = imageio.imread(rows["observation.images.left_wrist"][30]["bytes"])
-    assert (picture != env.observe_slots(state, np.zeros(1, int), np.ones(1, bool), 28).rgb[0, 2]).mean() < 0.01
+    image = imageio.imread(rows["observation.images.left_wrist"][30]["bytes"])
+    assert (image != env.observe_slots(state, np.zeros(1, int), np.ones(1, bool), 28).rgb[0, 2]).mean() < 0.01
 
     tables = pa.concat_tables(map(pq.read_table, sorted(dataset.glob("data/*/*.parquet")))).to_pydict()
     head = np.stack([imageio.imread(cell["bytes"]) for cell in tables["observation.images.head"]]).reshape(-1, 3) / 255
@@ -143,7 +143,7 @@ def as_lists(folder):
 
 
 def as_upstream_has_it(folder):
-    """With bare NaN, a scalar seed, no finger targets, extra columns, and pictures that could not be decoded."""
+    """With bare NaN, a scalar seed, no finger targets, extra columns, and images that could not be decoded."""
 
     def change(starts):
         for episode in starts["episodes"].values():
@@ -230,7 +230,7 @@ def test_every_form_gives_the_same_episodes(dataset, vary):
 def test_without_full_qvel_the_policy_still_sees_its_velocities(dataset):
     change_tables(dataset, lambda table: table.drop_columns(["full_qvel"]))
     (env, (demo, _)), (found, _) = made(REACH), read(dataset)[0]
-    assert_array_equal(env.proprioception(found.qpos, found.qvel), env.proprioception(demo.qpos, demo.qvel))
+    assert_array_equal(env.sensors.proprioception(found.qpos, found.qvel), env.sensors.proprioception(demo.qpos, demo.qvel))
 
 
 def test_loading_says_how_far_our_pictures_are_from_the_datasets(dataset, said):

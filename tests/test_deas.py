@@ -8,14 +8,14 @@ import pytest
 from golden_cases import LOSS_TOLERANCE, below, check_gradients, check_weights, tree
 from numpy.testing import assert_allclose
 
-from mjxbigym.agents.actor import Actor
+from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.deas.agent import DEASState
 from mjxbigym.agents.deas.histogram import Histogram
-from mjxbigym.devices import Devices
-from mjxbigym.replay import Replay
-from mjxbigym.training.learning import Learner
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.training.replay import Replay
+from mjxbigym.training.learner import Learner
 from mjxbigym.training.offline import OfflineLoop
-from mjxbigym.types import Batch, Observation, Scaling
+from mjxbigym.types import Batch, Observation, Normalizer
 
 KEY = jax.random.key(0)
 
@@ -26,7 +26,7 @@ def golden(golden_folder):
 
 
 class Projection(nn.Module):
-    """The authors' critic reads a vision-language embedding, which here takes the place of the pictures."""
+    """The authors' critic reads a vision-language embedding, which here takes the place of the images."""
 
     @nn.compact
     def __call__(self, observation):
@@ -61,7 +61,7 @@ def test_outputs_losses_and_gradients_match(golden, tiny):
     def evaluate_case():
         x = agent.embedding.apply(state.params["embedding"], batch.observation)
         target = agent.target(state.params, batch)
-        outputs = {"target_value": target, "target_dist": agent.histogram.blur(target)}
+        outputs = {"target_value": target, "target_dist": agent.histogram.hl_gauss(target)}
         for name, logits in {
             "v": agent.value.apply(state.params["value"], x),
             "q": agent.critic.apply(state.params["critic"], x, batch.action),
@@ -94,10 +94,10 @@ def test_five_updates_match(golden, tiny):
 
 def test_histograms_match_and_stay_finite_outside_the_support(golden):
     histogram, inside = Histogram(101), golden["hlgauss/value"] <= 1
-    blurred = histogram.blur(golden["hlgauss/value"][inside])
+    blurred = histogram.hl_gauss(golden["hlgauss/value"][inside])
     assert_allclose(blurred, golden["hlgauss/probs"][inside], atol=1e-4)
     assert_allclose(histogram.mean(jnp.log(blurred)), golden["hlgauss/mean"][inside], atol=1e-4)
-    assert_allclose(histogram.blur(jnp.array([-3, 1.2])), blurred[np.array([0, -1])])
+    assert_allclose(histogram.hl_gauss(jnp.array([-3, 1.2])), blurred[np.array([0, -1])])
 
 
 @pytest.mark.parametrize(("actions", "critic", "actor"), [(20, 2_147_530, 1_509_696), (21, 2_163_914, 1_526_096)])
@@ -144,14 +144,14 @@ def test_values_on_a_chain_are_the_true_ones_and_steer_the_actor(train_config):
     cells = np.concatenate([np.arange(len(taken) + 1) for taken in episodes])
     replay = Replay(CELLS + 1, 1, len(cells))
     seen = Observation(np.zeros((len(cells), 3, 84, 84, 3), np.uint8), jnp.eye(CELLS + 1)[cells])
-    stored = replay.close_recorded(
+    replay_state = replay.close_recorded(
         replay.write_observations(replay.init(), np.arange(len(cells)), seen),
         [np.float32(taken)[:, None] for taken in episodes],
         reward=np.float32([OFF not in taken for taken in episodes]),
         terminated=True,
     )
-    scaling = Scaling(jnp.zeros(CELLS + 1), jnp.ones(CELLS + 1), -jnp.ones(1), jnp.ones(1))
-    loop = OfflineLoop(Learner(Actor(agent, config, scaling), replay, Devices()), stored, seed=0)
+    normalizer = Normalizer(jnp.zeros(CELLS + 1), jnp.ones(CELLS + 1), -jnp.ones(1), jnp.ones(1))
+    loop = OfflineLoop(Learner(Actor(agent, config, normalizer), replay, Devices()), replay_state, seed=0)
     loop.advance(1200)
 
     params, x = loop.agent_state.params, jnp.eye(CELLS + 1)[:CELLS]

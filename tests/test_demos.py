@@ -14,12 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
 from mjxbigym.demos import store, workers
-from mjxbigym.episode import Episode
+from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
-from mjxbigym.replay import Replay
-from mjxbigym.rollout import IdlePolicy, play
-from mjxbigym.training.loading import fit_scaling, load_replay
+from mjxbigym.training.replay import Replay
+from mjxbigym.rollout.host_loop import IdlePolicy, play
+from mjxbigym.training.loading import fit_normalizer, load_replay
 from mjxbigym.types import Horizon
 
 
@@ -82,10 +82,10 @@ def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():
 
 def test_replay_pairs_each_observation_with_the_action_taken_from_it():
     env, demos = two_demos("reach_target_single")
-    replay, scaling = Replay(50, 20, sum(len(demo) + 1 for demo in demos)), fit_scaling(env, demos)
-    stored, demo = load_replay(replay, env, demos, scaling), demos[1]
+    replay, normalizer = Replay(50, 20, sum(len(demo) + 1 for demo in demos)), fit_normalizer(env, demos)
+    replay_state, demo = load_replay(replay, env, demos, normalizer), demos[1]
     steps = jnp.arange(len(demo))
-    batch = replay.gather(stored, jnp.full(len(demo), len(demos[0]) + 1), steps + 1, 1, Horizon(discount=0.9))
+    batch = replay.gather(replay_state, jnp.full(len(demo), len(demos[0]) + 1), steps + 1, 1, Horizon(discount=0.9))
     assert_array_equal(batch.action[:, 0], demo.action)
     assert batch.reward.tolist() == [0] * (len(demo) - 1) + [1]
     assert_allclose(batch.discount, [0.9] * (len(demo) - 1) + [0])
@@ -93,7 +93,7 @@ def test_replay_pairs_each_observation_with_the_action_taken_from_it():
     state = env.reset([demo.seed] * 2)
     for step, action in enumerate(demo.action[:70]):
         if step in (0, 40, 69):
-            live = jax.tree.map(lambda rows: rows[0], scaling.standardise(env.observe(state)))
+            live = jax.tree.map(lambda rows: rows[0], normalizer.standardise(env.observe(state)))
             assert_allclose(batch.observation.state[step], live.state, atol=0.02)
             assert (batch.observation.rgb[step] != live.rgb).mean() < 0.002
             assert step == 0 or (batch.next_observation.rgb[step] != live.rgb).mean() > 0.02

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from commands import EASY, OWN_AGENTS, ROOT, only_run, variables, weights_of
 
-from mjxbigym.runs import find_runs
+from mjxbigym.runs.record import find_runs
 
 
 def call(*command, **options):

@@ -11,7 +11,7 @@ from commands import EASY, OWN_AGENTS
 
 import mjxbigym
 from mjxbigym.errors import UserError
-from mjxbigym.runs import find_runs
+from mjxbigym.runs.record import find_runs
 from mjxbigym.sim.upstream import files
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.weights import AUTO_CHOICE, load_controller

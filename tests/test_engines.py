@@ -15,14 +15,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.demos.scripted import ScriptedPolicy
-from mjxbigym.doctor import examine
+from mjxbigym.cli.doctor.checks import examine
 from mjxbigym.errors import UserError
-from mjxbigym.evaluation.entrants import make_env
-from mjxbigym.hardware import tracing_for
+from mjxbigym.evaluation.jobs import make_env
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.protocol import Outcome
-from mjxbigym.rollout import play
+from mjxbigym.rollout.host_loop import play
 from mjxbigym.sim import engines
 from mjxbigym.sim.engines import make_engine
 from mjxbigym.sim.physics import Physics
@@ -72,7 +72,7 @@ def reference_error(engine, physics, *scene):
         state = env.step(state, waving(env, step))
     assert not state.overflows.any()
     error = max(abs(state.qpos[0, env.model.joint(name).qposadr[0]] - value) for name, value in UPSTREAM.items())
-    print(f"{engine}, {physics}, {env.scene}: largest error {error:.1e}")
+    print(f"{engine}, {physics}, {env.config.scene}: largest error {error:.1e}")
     return error
 
 
@@ -241,7 +241,7 @@ def test_on_a_gpu_the_engine_that_scores_does_not_depend_on_the_number_of_episod
     config = SimpleNamespace(episodes=1, num_envs=None, devices=1, engine="auto", max_contacts=None)
     vars(config).update(wbc="builtin", physics="auto", scene=None, renderer="auto")
     env = make_env(config, mjxbigym.TASKS["reach_target_single"])
-    assert (env.num_envs, env.engine_name) == (5, "mjx_warp")
+    assert (env.num_envs, env.config.engine) == (5, "mjx_warp")
 
 
 def test_a_command_adds_the_cpu_to_jax_platforms(run, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
 
@@ -74,7 +74,7 @@ def test_state_vector_has_upstreams_layout(task, observed):
     qpos[[28, 29, 37, 38]] = 0.0245, 0.0245, 0, 0
     indices = [*observed, 0, 1, 2, 5]
     expected = [*qpos[indices], *qvel[indices], 0, 0.6, 0, 1, 2, 5]
-    assert_allclose(env.proprioception(qpos[None], qvel[None])[0], expected, atol=1e-7)
+    assert_allclose(env.sensors.proprioception(qpos[None], qvel[None])[0], expected, atol=1e-7)
     assert env.state_size == len(expected)
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 
 COMMANDS = {  # forward, leftward, height, yaw rate
     "stand": (0, 0, 0.74, 0),

@@ -17,7 +17,7 @@ from reference_outputs import NOISE, OUTPUTS, PICTURES, drawn_weights, predict_n
 
 from mjxbigym.agents import resnet
 from mjxbigym.agents.act.transformer import grid_code
-from mjxbigym.agents.actor import Ensemble
+from mjxbigym.policies.actor import Ensemble
 from mjxbigym.agents.diffusion.networks import Features, UNet
 from mjxbigym.agents.diffusion.schedule import Schedule
 from mjxbigym.errors import UserError
@@ -121,10 +121,10 @@ def test_act_ignores_actions_past_the_episodes_end_and_its_resnet_has_a_rate_of_
     agent = train_config(
         "agent=act", "preset=quick", learning_rate=1e-3, resnet_learning_rate=1e-5, **settings
     ).agent.build(2)
-    seen, valid = stacked(1, 5, samples=2), np.arange(16) < np.array([[16], [9]])
-    state, update = jax.jit(agent.init)(seen, KEY), jax.jit(agent.update)
+    obs, valid = stacked(1, 5, samples=2), np.arange(16) < np.array([[16], [9]])
+    state, update = jax.jit(agent.init)(obs, KEY), jax.jit(agent.update)
     (after, first), (_, second) = (
-        update(state, Batch(seen, np.where(valid[..., None], 0.5, np.float32([past] * 2)), *[None] * 4, valid), KEY)
+        update(state, Batch(obs, np.where(valid[..., None], 0.5, np.float32([past] * 2)), *[None] * 4, valid), KEY)
         for past in (0, 1)
     )
     assert first == second

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mjxbigym import locks
+from mjxbigym.runtime import locks
 from mjxbigym.errors import UserError
-from mjxbigym.files import replacing
+from mjxbigym.runtime.files import replacing
 
 HOLDER = """
 import pathlib, socket, sys, time
 socket.gethostname = lambda: sys.argv[2]
-from mjxbigym import locks
+from mjxbigym.runtime import locks
 locks.LEASE, locks._HEARTBEAT = 1.0, 0.1
 with locks.claimed(pathlib.Path(sys.argv[1]), ""):
     print(flush=True)

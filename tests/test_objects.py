@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
 from mjxbigym.sim.physics import Physics

@@ -15,22 +15,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simple_agents import Counting, OnlineCounting, Summing, counting
 
 import mjxbigym
-from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.passes import accumulate_gradients
-from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.devices import Devices
+from mjxbigym.policies.actor import Actor
+from mjxbigym.agents.microbatches import accumulate_gradients
+from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.runtime.devices import Devices
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import tracing_for
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
-from mjxbigym.replay import Replay
+from mjxbigym.training.replay import Replay
 from mjxbigym.training import memory
-from mjxbigym.training.learning import Learner
+from mjxbigym.training.learner import Learner
 from mjxbigym.training.loading import load_replay
 from mjxbigym.training.online import HostChunk, OnlineLoop
 from mjxbigym.training.online_step import OnlineStep
 from mjxbigym.training.run import train
-from mjxbigym.training.starts import training_starts
-from mjxbigym.types import Horizon, Scaling
+from mjxbigym.rollout.starts import training_starts
+from mjxbigym.types import Horizon, Normalizer
 
 pytestmark = pytest.mark.xdist_group("online")
 
@@ -40,13 +40,13 @@ def make_loop(train_config, num_envs, lane_rows=40, schema=OnlineCounting, on_ho
     env.task = dataclasses.replace(env.task, time_limit=6)
     env.engine.on_host = on_host  # its callbacks also work inside a compiled loop
     agent, replay = counting(train_config, schema), Replay(50, 20, 2, num_envs, lane_rows)
-    actor = Actor(agent, agent, Scaling(jnp.zeros(50), jnp.ones(50), env.action_low, env.action_high))
-    stored = replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True)
+    actor = Actor(agent, agent, Normalizer(jnp.zeros(50), jnp.ones(50), env.action_low, env.action_high))
+    replay_state = replay.close_recorded(replay.init(), [np.zeros((1, 20))], 1.0, True)
     return (
         env,
         actor,
         replay,
-        OnlineLoop(env, Learner(actor, replay, Devices()), stored, seed=0),
+        OnlineLoop(env, Learner(actor, replay, Devices()), replay_state, seed=0),
     )
 
 
@@ -193,14 +193,14 @@ def test_a_gpu_takes_the_whole_batch_unless_its_memory_is_short(monkeypatch, fre
 
 
 def test_kept_episodes_give_back_the_transitions_that_the_run_stored(story):
-    """Failures, time-outs and those in progress, with their pictures drawn again."""
+    """Failures, time-outs and those in progress, with their images drawn again."""
     env, actor, replay, loop, _, seen = story
     episodes = [*seen["error"][1], *seen["timeout"][1], *loop.unfinished()]
     assert [episode.outcome for episode in episodes] == [Outcome.PHYSICS_ERROR, Outcome.TIMEOUT, *[Outcome.RUNNING] * 2]
     assert sum(map(len, episodes)) == 7 + 3 + 3 + 3
 
     again = Replay(50, 20, sum(len(episode) + 1 for episode in episodes))
-    loaded, first_row = load_replay(again, env, episodes, actor.scaling), 0
+    loaded, first_row = load_replay(again, env, episodes, actor.normalizer), 0
     for episode, online_row in zip(episodes, (602, 2), strict=False):
         steps = jnp.arange(len(episode)) + 1
         kept = again.gather(loaded, jnp.full_like(steps, first_row), steps, 1, Horizon(discount=0.5))

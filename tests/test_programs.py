@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from servers import STANDING
 
 import mjxbigym
-from mjxbigym.budget import BudgetExhaustedError
+from mjxbigym.runs.budget import BudgetExhaustedError
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import CAMERAS
 from mjxbigym.sim.engines.native import NativeEngine
@@ -139,7 +139,7 @@ def test_a_missing_package_leaves_a_program_unscored_and_installing_one_scores_i
 def test_a_program_that_is_edited_while_it_is_scored_or_lies_among_too_much_is_refused(run, tmp_path, monkeypatch):
     write(tmp_path, reset="open(__file__, 'a').write('edited = True\\n'); 1 / 0")
     assert "edited while it was being scored" in run(*PROGRAM, "episodes=2")
-    monkeypatch.setattr("mjxbigym.programs.content._MOST_FILES", 0)
+    monkeypatch.setattr("mjxbigym.policies.program.content._MOST_FILES", 0)
     assert "a folder of their own" in run(*PROGRAM)
 
 

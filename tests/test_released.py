@@ -10,9 +10,9 @@ import zipfile
 import pytest
 from commands import OWN_AGENTS, TESTS, only_run, rows_of, weights_of
 
-from mjxbigym.episode import Episode
-from mjxbigym.programs.development import spent_in
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.env.episode import Episode
+from mjxbigym.policies.program.development import spent_in
+from mjxbigym.runs.record import RunRecord, find_runs
 
 EASY = ["task=easy_task.py", "preset=quick", "wbc=builtin", "demos.count=2", *OWN_AGENTS]
 QUIETLY = ["video=false", "trace=false"]

@@ -19,10 +19,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from servers import loongforge_server, openpi_server, standing
 
 import mjxbigym
-from mjxbigym.budget import Budget
-from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.evaluation.scribe import Scribe
-from mjxbigym.served import Trained
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.evaluation.writer import ResultWriter
+from mjxbigym.policies.served import Trained
 from mjxbigym.serving.server import serving
 
 REMOTE = ["evaluate", "policy=remote", EASY[0], "wbc=builtin", "video=false", "episodes=4", "num_envs=2"]
@@ -41,23 +41,23 @@ def free_port():
 @pytest.fixture
 def played(monkeypatch):
     """Every episode that is recorded, with its states and actions."""
-    episodes, record = [], Scribe.record
-    monkeypatch.setattr(Scribe, "record", lambda *given: (episodes.append(given[2:4]), record(*given))[1])
+    episodes, record = [], ResultWriter.record
+    monkeypatch.setattr(ResultWriter, "record", lambda *given: (episodes.append(given[2:4]), record(*given))[1])
     return episodes
 
 
 @pytest.fixture
 def restless(trained, tmp_path):
-    """A run with random weights. Every picture changes its plans, and five of their entries are left to the seed."""
+    """A run with random weights. Every image changes its plans, and five of their entries are left to the seed."""
     rng, folder = np.random.default_rng(0), tmp_path / "restless"
     folder.mkdir()
     shutil.copy(trained / "run.json", folder)
     with Checkpoints(trained) as source, Checkpoints(folder, writable=True) as changed:
-        params, scaling = source.load(39)
+        params, normalizer = source.load(39)
         params = jax.tree.map(lambda weights: np.array(weights + rng.normal(0, 0.5, weights.shape), np.float32), params)
         for weights in params["critic"]["params"]["adv"]["head"].values():
             weights[..., : weights.shape[-1] // 4] = 0
-        changed.save(Budget(41, "interactions", 39, 39), params, scaling)
+        changed.save(Budget(41, "interactions", 39, 39), params, normalizer)
     return folder
 
 
@@ -227,9 +227,9 @@ def test_killing_the_server_loses_no_finished_episode_and_the_same_command_compl
     port = free_port()
     script = f"from servers import *\nwith openpi_server(standing, port={port}): threading.Event().wait(99)"
     command = [*REMOTE, "episodes=6", "num_envs=1", f"policy.url=ws://127.0.0.1:{port}"]
-    record, start = Scribe.record, lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
+    record, start = ResultWriter.record, lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
     with start() as server, monkeypatch.context() as patch:
-        patch.setattr(Scribe, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1])
+        patch.setattr(ResultWriter, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1])
         error = run(*command, "policy.start_timeout=4")
         server.kill()
     assert f"policy.start_timeout=4 s: ws://127.0.0.1:{port} failed while connecting" in error

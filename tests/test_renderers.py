@@ -1,4 +1,4 @@
-"""The three renderers against each other, and against colours that were measured in upstream's pictures."""
+"""The three renderers against each other, and against colours that were measured in upstream's images."""
 
 import functools
 from dataclasses import replace
@@ -48,11 +48,11 @@ def start(task):
 def head_colour_at(task, look, points, size=336):
     """The median colour of the pixels in which the head camera sees these points of the world."""
     env, state = make(task, *look), start(task)
-    camera = jax.tree.map(lambda field: field[:, :1], env.cameras(state.physics))
-    picture = np.asarray(jax.jit(env.draw, static_argnums=(3, 4))(state.physics, state.lit, camera, size, size))[0, 0]
+    camera = jax.tree.map(lambda field: field[:, :1], env.sensors.cameras(state.physics))
+    image = np.asarray(jax.jit(env.render, static_argnums=(3, 4))(state.physics, state.lit, camera, size, size))[0, 0]
     x, y, z = ((np.array(points) - camera.position[0, 0]) @ camera.axes[0, 0]).T
     focal = size / 2 / camera.half_height[0, 0]
-    return np.median(picture[np.int32(size / 2 + focal * y / z), np.int32(size / 2 - focal * x / z)], axis=0)
+    return np.median(image[np.int32(size / 2 + focal * y / z), np.int32(size / 2 - focal * x / z)], axis=0)
 
 
 def test_floor_handle_and_table_have_upstreams_colours(look):
@@ -80,7 +80,7 @@ def test_warps_floor_does_not_sparkle(models_folder):
     env, state = make("reach_target_dual", *LOOKS[1]), start("reach_target_dual")
     cameras = [Camera.looking_at((9, 3, 0), (1 + 0.002 * step, 0, 1), fovy=60) for step in range(3)]
     cameras = jax.tree.map(lambda *fields: np.stack(fields)[None], *cameras)
-    floor = np.int32(env.draw(state.physics, state.lit, cameras, 84, 84))[0, :, 42:]
+    floor = np.int32(env.render(state.physics, state.lit, cameras, 84, 84))[0, :, 42:]
     assert np.ptp(floor[..., 2]) > 40
     assert abs(np.diff(floor, axis=0)).max() < 20
 
@@ -109,7 +109,7 @@ def test_warp_draws_a_whole_batch_at_once_as_it_does_a_picture_on_each_core(mode
     by_core = np.asarray(env.observe(state).rgb)
     assert (by_core[0] != by_core[1]).mean() > 0.01
     monkeypatch.setattr(mjx_warp, "_is_on_cpu", lambda: False)
-    assert_array_equal(Env(**env.settings()).observe(state).rgb, by_core)
+    assert_array_equal(env.replace().observe(state).rgb, by_core)
 
 
 def painted_pyramid():
@@ -131,7 +131,7 @@ def test_a_users_task_may_have_meshes_and_textures():
     )
     env = mjxbigym.make(task, wbc="builtin")
     red, green, blue = np.moveaxis(np.int32(env.observe(env.reset([0])).rgb[0, 0]), 2, 0)
-    assert env.renderer_name == "warp"
+    assert env.config.renderer == "warp"
     assert ((green > 100) & (red + blue < 10)).sum() > 100
     with pytest.raises(UserError, match="draws only primitives, and body 'pyramid' has others"):
         mjxbigym.make(task, wbc="builtin", renderer="raycast")

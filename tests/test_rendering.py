@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym import actions
-from mjxbigym.hardware import tracing_for
+from mjxbigym.env import actions
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.sim.rendering import raycast
 from mjxbigym.sim.rendering.raycast import RayCaster
 
@@ -43,7 +43,7 @@ def test_pictures_show_the_state_returned_with_them(task):
     physical = actions.standing_action(env.action_size)
     physical[actions.ARMS] = [-1, 0.6, 0.8, 0.6, 0.5, 0.3, 0.4, -0.5, -0.2, 0.3, -0.4, 0, 0.6, 0]
     states = [env.reset([3])]
-    for _ in range(8):  # the arms are moving fast, so a picture one step old would differ
+    for _ in range(8):  # the arms are moving fast, so an image one step old would differ
         states.append(env.step(states[-1], env.normalize_action(physical[None])))
 
     data = mujoco.MjData(env.model)
@@ -52,12 +52,12 @@ def test_pictures_show_the_state_returned_with_them(task):
         mujoco.mj_forward(env.model, data)
         rgb = np.asarray(env.observe(state).rgb)
         assert (rgb.shape, rgb.dtype) == ((1, 3, 84, 84, 3), np.uint8)
-        for picture, camera in zip(rgb[0], ["head", "right_wrist", "left_wrist"], strict=True):
+        for image, camera in zip(rgb[0], ["head", "right_wrist", "left_wrist"], strict=True):
             geoms, light = mujoco_picture(env.model, data, camera)
             expected = 255 * np.clip(env.model.geom_rgba[geoms, :3] * light[..., None], 0, 1)
             on_solid = geoms > 0
-            is_floor = abs(picture[..., 2] - (picture[..., 0] + 0.19 * 255 * light)) < 0.05 * 255 * light
-            right = np.where(on_solid, abs(picture - expected).max(-1) < 2, is_floor | (geoms < 0))
+            is_floor = abs(image[..., 2] - (image[..., 0] + 0.19 * 255 * light)) < 0.05 * 255 * light
+            right = np.where(on_solid, abs(image - expected).max(-1) < 2, is_floor | (geoms < 0))
             assert on_solid.mean() > 0.05
             assert right.mean() > 0.995, camera
 
@@ -86,7 +86,7 @@ def test_a_picture_does_not_depend_on_its_batch():
 def redrawn(env, state):
     """By a new renderer, which shares no trace with the environment's."""
     env.renderer = RayCaster(env.model)
-    return np.int32(jax.jit(lambda physics: env.draw(physics, state.lit, env.cameras(physics), 84, 84))(state.physics))
+    return np.int32(jax.jit(lambda physics: env.render(physics, state.lit, env.sensors.cameras(physics), 84, 84))(state.physics))
 
 
 def test_the_accelerator_path_draws_the_same_pictures():

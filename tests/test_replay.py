@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mjxbigym.replay import Replay
+from mjxbigym.training.replay import Replay
 from mjxbigym.types import Horizon, Observation, Transition
 
 
@@ -83,7 +83,7 @@ def test_samples_are_exactly_the_transitions_of_a_list(seed, backup, lane_rows):
                 0.0 if end == last and episode.ending != "timeout" else 0.5 ** (end - i + 1),
                 episode.ending == "success",
             )
-    drawn = np.unique(np.stack(replay.draw(state, jax.random.key(seed), 20_000, 0, backup)), axis=1)
+    drawn = np.unique(np.stack(replay.sample(state, jax.random.key(seed), 20_000, 0, backup)), axis=1)
     horizon = Horizon(planned=4, backup=backup, discount=0.5, reward_discount=0.25)
     batch = jax.device_get(replay.gather(state, *jnp.asarray(drawn), 3, horizon))
     fields = (
@@ -101,7 +101,7 @@ def test_samples_are_exactly_the_transitions_of_a_list(seed, backup, lane_rows):
 
 def test_episodes_are_drawn_uniformly_and_the_demo_half_holds_only_successes():
     replay, state, episodes = fill(0, 90)
-    first_rows, _ = replay.draw(state, jax.random.key(0), 40_000, 40_000, backup=1)
+    first_rows, _ = replay.sample(state, jax.random.key(0), 40_000, 40_000, backup=1)
     numbers = np.array(state.state[first_rows, 0]).reshape(2, -1)
     for half, pool in zip(numbers, (episodes, [e for e in episodes if e.ending == "success"]), strict=True):
         found, counts = np.unique(half, return_counts=True)

@@ -16,14 +16,14 @@ from scipy.stats import binomtest
 
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import MAIN_TASKS
-from mjxbigym.reports import episodes
-from mjxbigym.reports.formats import as_text
-from mjxbigym.reports.gathering import gather
-from mjxbigym.reports.records import Entry, EpisodeResult
-from mjxbigym.reports.scores import score
-from mjxbigym.reports.store import ResultStore, as_line
-from mjxbigym.reports.summaries import write_summaries
-from mjxbigym.reports.tables import details_table, paper_table
+from mjxbigym.results import episodes
+from mjxbigym.results.formats import as_text
+from mjxbigym.results.gathering import gather
+from mjxbigym.results.records import Entry, EpisodeResult
+from mjxbigym.results.scores import score
+from mjxbigym.results.store import ResultStore, as_line
+from mjxbigym.results.summaries import write_summaries
+from mjxbigym.results.tables import details_table, paper_table
 
 HOSTILE = '=1+1 <script>x</script> $\\input{a}$ |*_é_*| %"&\n\x1b[2J'
 
@@ -184,7 +184,7 @@ def test_a_table_is_printed_in_any_locale(tmp_path):
     ],
 )
 def test_a_value_that_no_episode_has_is_refused_with_its_line(run, tmp_path, monkeypatch, field, value, message):
-    monkeypatch.setattr("mjxbigym.reports.episodes._BLOCK_BYTES", 2000)
+    monkeypatch.setattr("mjxbigym.results.episodes._BLOCK_BYTES", 2000)
     path = written(tmp_path / "scores", played("a", [1] * 5, episodes=2)).folder / "results.jsonl"
     lines = rows_of(path)
     lines[7][field] = value
@@ -204,7 +204,7 @@ def test_a_damaged_description_is_named(run, tmp_path, edit):
 @pytest.mark.parametrize("seed", range(3))
 def test_reading_as_the_file_grows_gives_what_a_dict_of_its_lines_would(tmp_path, monkeypatch, seed):
     """Lines come in any order, some twice, and the file is read while one is half-written."""
-    monkeypatch.setattr("mjxbigym.reports.episodes._BLOCK_BYTES", 3000)
+    monkeypatch.setattr("mjxbigym.results.episodes._BLOCK_BYTES", 3000)
     rng = random.Random(seed)
     runs = [played(name, [0, 0], episodes=6, seed_base=base) for name in "ab" for base in (0, 3)]
     store, expected = written(tmp_path, *[(entry, []) for entry, _ in runs]), {}

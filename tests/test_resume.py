@@ -12,14 +12,14 @@ import time
 import pytest
 from commands import EASY, OWN_AGENTS, SMALL, as_ordinary_user, mjxbigym_in, only_run, rows_of, variables, weights_of
 
-from mjxbigym.budget import Budget
-from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.episode import Episode
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
-from mjxbigym.locks import locked
-from mjxbigym.runs import RunRecord
+from mjxbigym.runtime.locks import locked
+from mjxbigym.runs.record import RunRecord
 from mjxbigym.training import spending
-from mjxbigym.training.resumption import Resumption
+from mjxbigym.training.resume import ResumeFolder
 from mjxbigym.wbc import weights
 
 ONLINE = ["train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590"]
@@ -75,7 +75,7 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(run, tmp_path,
     record = RunRecord.read(folder := only_run(tmp_path / "runs"))
     assert (record.status, record.interactions) == ("stopped", 142)
 
-    for owner, name, number in ((Checkpoints, "save", 4), (Resumption, "save", 7)):
+    for owner, name, number in ((Checkpoints, "save", 4), (ResumeFolder, "save", 7)):
         at_call(monkeypatch, owner, name, number, kill)
         with pytest.raises(Killed):
             run(*ONLINE)
@@ -136,7 +136,7 @@ def test_a_truncated_save_is_named_and_the_checkpoints_still_load(run, stopped):
 
 @pytest.mark.parametrize(
     ("owner", "message"),
-    [(Resumption, "Check the path, its permissions and the free space"), (Checkpoints, "Could not save")],
+    [(ResumeFolder, "Check the path, its permissions and the free space"), (Checkpoints, "Could not save")],
 )
 def test_a_full_disk_fails_the_run_which_continues_once_there_is_room(run, stopped, monkeypatch, owner, message):
     """A limit on the size of files stands in for the disk."""
@@ -174,7 +174,7 @@ def test_a_read_only_run_cannot_continue_but_can_be_scored(stopped, tmp_path):
 
 
 def test_a_newer_save_is_not_misread(run, stopped, monkeypatch):
-    monkeypatch.setattr("mjxbigym.training.resumption.FORMAT_VERSION", 0)
+    monkeypatch.setattr("mjxbigym.training.resume.FORMAT_VERSION", 0)
     assert "newer mjxbigym" in run(*OFFLINE)
     dataclasses.replace(RunRecord.read(stopped), format_version=99).write(stopped)
     with pytest.raises(UserError, match="newer mjxbigym"):

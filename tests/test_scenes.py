@@ -15,7 +15,7 @@ import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
-from mjxbigym.rollout import IdlePolicy, play
+from mjxbigym.rollout.host_loop import IdlePolicy, play
 from mjxbigym.sim.props import cabinets, cookware, tabletop, tableware
 from mjxbigym.sim.props.dishwasher import dishwasher
 from mjxbigym.sim.scene import SCENES, Prop, build_scene
@@ -156,7 +156,7 @@ def test_a_door_that_is_forced_into_a_tray_comes_free_under_fast_physics(load):
 def test_physics_is_upstreams_unless_it_is_chosen_or_the_engine_lacks_it():
     def options(**settings):
         env = mjxbigym.make("reach_target_single", wbc="builtin", **settings)
-        return env.physics, env.model.opt.timestep, env.model.opt.noslip_iterations
+        return env.config.physics, env.model.opt.timestep, env.model.opt.noslip_iterations
 
     assert options() == ("reference", 0.001, 2)
     assert options(physics="fast") == options(engine="mjx_jax") == ("fast", 0.002, 0)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mjxbigym
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.protocol import Outcome
-from mjxbigym.rollout import IdlePolicy, play, play_all, warmed_up
+from mjxbigym.rollout.host_loop import IdlePolicy, play, play_all, warmed_up
 
 
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():

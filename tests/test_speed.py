@@ -17,29 +17,29 @@ from jax._src import compiler
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym import progress
-from mjxbigym.agents.actor import Actor
+from mjxbigym.runtime import progress
+from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.planner import Planner
 from mjxbigym.benchmark.baselines import SerialRobot
 from mjxbigym.benchmark.commands import peak_gigabytes
 from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import race
-from mjxbigym.checkpoints import Checkpoints
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.cli.compilations import follow_compilations
-from mjxbigym.devices import Devices
-from mjxbigym.evaluation.learned import LearnedPolicy
-from mjxbigym.hardware import tracing_for
-from mjxbigym.replay import Replay
-from mjxbigym.rollout import play
-from mjxbigym.runs import RunRecord
-from mjxbigym.training.learning import Learner
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.policies.learned import LearnedPolicy
+from mjxbigym.runtime.hardware import tracing_for
+from mjxbigym.training.replay import Replay
+from mjxbigym.rollout.host_loop import play
+from mjxbigym.runs.record import RunRecord
+from mjxbigym.training.learner import Learner
 from mjxbigym.training.online import OnlineLoop
-from mjxbigym.types import Scaling
+from mjxbigym.types import Normalizer
 
 
 def abstract_update(train_config, **changes):
     agent = train_config(**changes).agent
-    actor = Actor(agent.build(20), agent, Scaling(jnp.zeros(50), jnp.ones(50), -jnp.ones(20), jnp.ones(20)))
+    actor = Actor(agent.build(20), agent, Normalizer(jnp.zeros(50), jnp.ones(50), -jnp.ones(20), jnp.ones(20)))
     learner, key = Learner(actor, Replay(50, 20, 100), Devices()), jax.random.key(0)
     return learner.update, jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
 
@@ -110,7 +110,7 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
 
 def test_a_cache_entry_that_was_cut_short_is_made_again(tmp_path):
     program = (
-        "import jax; from mjxbigym.cache import keep_compiled_code; keep_compiled_code();"
+        "import jax; from mjxbigym.runtime.cache import keep_compiled_code; keep_compiled_code();"
         "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); jax.jit(jax.lax.sin)(1.0)"
     )
 
@@ -173,7 +173,7 @@ def test_two_devices_learn_what_one_does(run, tmp_path):
 @pytest.mark.slow
 def test_an_update_on_two_devices_gives_each_half_of_the_batch(train_config):
     agent = train_config("preset=quick", batch_size=12, demo_batch_size=10, samples_per_pass=22, levels=1).agent
-    actor = Actor(agent.build(2), agent, Scaling(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
+    actor = Actor(agent.build(2), agent, Normalizer(jnp.zeros(5), jnp.ones(5), -jnp.ones(2), jnp.ones(2)))
     learner, key = Learner(actor, Replay(5, 2, 100), Devices(2)), jax.random.key(0)
     code = (
         learner.update.lower(jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key)

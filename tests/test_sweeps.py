@@ -13,11 +13,11 @@ from commands import EASY, OWN_AGENTS, ROOT, TESTS, mjxbigym_in, only_run, shell
 from jax import clear_caches
 from test_resume import at_call
 
-from mjxbigym.budget import Budget
+from mjxbigym.runs.budget import Budget
 from mjxbigym.protocol import MAIN_TASKS
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training import dashboard
-from mjxbigym.training.spending import Spending
+from mjxbigym.training.trainer import Trainer
 
 BRIEF = [*OWN_AGENTS, "agent=counting", *EASY, "preset=brief"]  # the user's own preset
 
@@ -46,8 +46,8 @@ def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp
 
 def test_a_later_job_equals_that_job_alone_and_inherits_no_memory(run, tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "clear_caches", clear_caches)
-    held, spend = [], Spending.run
-    monkeypatch.setattr(Spending, "run", lambda *a: (held.append(sum(x.nbytes for x in jax.live_arrays())), spend(*a)))
+    held, spend = [], Trainer.run
+    monkeypatch.setattr(Trainer, "run", lambda *a: (held.append(sum(x.nbytes for x in jax.live_arrays())), spend(*a)))
     online = [*OWN_AGENTS, "agent=absorbing", *EASY, "budget.interactions=5"]
     gc.collect()
     assert run("train", "-m", *online, "seed=1,2") == run("train", *online, "seed=2", "out=alone") == ""

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym import actions
+from mjxbigym.env import actions
 
 
 @functools.lru_cache(maxsize=4)

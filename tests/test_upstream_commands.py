@@ -10,8 +10,8 @@ from commands import EASY, OWN_AGENTS, mjxbigym_in, only_run, weights_of
 import mjxbigym
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.env import Env
-from mjxbigym.evaluation.video import Film, frame_drawer
-from mjxbigym.runs import RunRecord
+from mjxbigym.rollout.video import Film, frame_renderer
+from mjxbigym.runs.record import RunRecord
 from mjxbigym.training import frames
 
 pytestmark = pytest.mark.xdist_group("renderers")
@@ -50,16 +50,16 @@ def test_frames_with_meshes_are_drawn_once_for_each_look(models_folder, monkeypa
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path))
     monkeypatch.setattr(Env, "observe", lambda *arguments: (drawn.append(1), observe(*arguments))[1])
 
-    def pictures(env, episode):
+    def images(env, episode):
         drawn.clear()
         return np.concatenate([seen.rgb[:real] for real, seen in frames.observations(env, [episode])]), len(drawn)
 
-    first, again = pictures(env, demo), pictures(env, demo)
+    first, again = images(env, demo), images(env, demo)
     assert (len(first[0]), first[1], again[1]) == (len(demo) + 1, 2, 0)
     np.testing.assert_array_equal(again[0], first[0])
     np.testing.assert_array_equal(first[0][:1], env.observe(demo.at(env, np.arange(1))).rgb)
     demo.mocap_pos[0, 2] += 0.1
-    assert pictures(env, demo)[1] == pictures(Env(**env.settings(scene="simple")), demo)[1] == 2
+    assert images(env, demo)[1] == images(env.replace(scene="simple"), demo)[1] == 2
 
 
 def test_an_episode_of_the_simple_scene_is_filmed_with_the_real_models_at_any_size(models_folder, run, tmp_path):
@@ -72,7 +72,7 @@ def test_an_episode_of_the_simple_scene_is_filmed_with_the_real_models_at_any_si
     env = mjxbigym.make("drawer_top_open", wbc="builtin")
     state = env.reset([1])
     simple, real, jagged = (
-        np.int32(frame_drawer(env, Film(scene, "auto", 160, 126, samples))(state))[0]
+        np.int32(frame_renderer(env, Film(scene, "auto", 160, 126, samples))(state))[0]
         for scene, samples in ((None, 2), ("upstream", None), ("upstream", 1))
     )
     np.testing.assert_array_equal(simple[:, 160:], real[:, 160:])  # what the cameras saw

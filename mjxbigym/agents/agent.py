@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import jax
-import numpy as np
 
 from mjxbigym.agents.products import PRECISIONS
-from mjxbigym.budget import Unit
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.paper import agent_settings
-from mjxbigym.schemas import import_schema
+from mjxbigym.runs.budget import Unit
+from mjxbigym.runs.paper import agent_settings
+from mjxbigym.runtime.schemas import import_schema
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
 
@@ -70,9 +69,8 @@ class AgentConfig(abc.ABC):
         """The files that training reads, by the setting that names each. Their content is part of a run's identity."""
         return {}
 
-    def looks(self, steps: np.ndarray) -> np.ndarray:
-        """Whether a plan will depend on the observation after this many `steps`. If not, it need not be drawn."""
-        return -steps % self.horizon.executed < self.frame_stack
+    def check_observation(self, cameras: int, image_shape: tuple[int, int], depth: bool) -> None:  # noqa: B027
+        """Refuse observations that the agent cannot learn from."""
 
     @abc.abstractmethod
     def build(self, action_size: int) -> Agent: ...

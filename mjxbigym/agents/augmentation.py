@@ -3,21 +3,21 @@
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.protocol import CAMERAS
-from mjxbigym.types import Batch, Observation
+from mjxbigym.types import Batch, Observation, ObservationSpec
 
-_PELVIS_ENTRIES = 4  # the end of each frame's state, which masking spares
-
-
-def random_shifts(keys: jax.Array, samples: int, pad: int) -> jax.Array:
-    """For `Replay.gather`: one for each view of each observation, and of each next one. There are two `keys`."""
-    return jax.vmap(lambda key: jax.random.randint(key, (samples, len(CAMERAS), 2), -pad, pad + 1))(keys)
+_PELVIS_ENTRIES = 4  # the end of the proprioception, which masking spares
 
 
-def mask_joints(batch: Batch, frames: int, chance: float, key: jax.Array) -> Batch:
-    """In some samples, zero all but the pelvis's pose in every frame. A transition's two states share one draw."""
-    size = batch.observation.state.shape[1] // frames
-    is_joint = jnp.tile(jnp.arange(size) < size - _PELVIS_ENTRIES, frames)
+def random_shifts(keys: jax.Array, samples: int, cameras: int, pad: int) -> jax.Array:
+    """Sample a shift for each view of each observation, and of each next one. There are two `keys`."""
+    return jax.vmap(lambda key: jax.random.randint(key, (samples, cameras, 2), -pad, pad + 1))(keys)
+
+
+def mask_joints(batch: Batch, spec: ObservationSpec, chance: float, key: jax.Array) -> Batch:
+    """In some samples, zero the joints' entries in every frame. A transition's two states share one draw."""
+    frames = batch.observation.state.shape[1] // spec.state_size
+    joint_entries = spec.state_size - spec.privileged_size - _PELVIS_ENTRIES
+    is_joint = jnp.tile(jnp.arange(spec.state_size) < joint_entries, frames)
     hidden = jax.random.bernoulli(key, chance, batch.reward.shape)[:, None] & is_joint
 
     def mask(observation: Observation) -> Observation:

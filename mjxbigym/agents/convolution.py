@@ -9,9 +9,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.agents.passes import map_microbatches, sum_microbatches
+from mjxbigym.agents.microbatches import map_microbatches, sum_microbatches
 from mjxbigym.agents.products import as_activation, contract
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 
 _CACHED_ENTRIES = 1_400_000
 

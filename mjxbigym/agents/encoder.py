@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from mjxbigym.agents.convolution import convolve
-from mjxbigym.agents.passes import map_microbatches
+from mjxbigym.agents.microbatches import map_microbatches
 from mjxbigym.agents.products import as_activation, relu
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 
 Activation = Callable[[jax.Array, int], jax.Array]  # what follows a convolution, given the number of its layer
 _CPU_BYTES = 1_360_000  # of images that a CPU encodes at a time, so that their activations stay in its caches
@@ -35,7 +35,9 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, rgb: jax.Array) -> jax.Array:
-        """uint8 [B, camera, H, W, 3F] to features [B, camera * h * w * channels]. Cameras share no weights."""
+        """Map uint8 [B, camera, H, W, channel] to features [B, camera * h * w * channels]. Cameras share no weights."""
+        if not rgb.shape[1]:  # with no cameras, a constant keeps the layers that follow well defined
+            return jnp.ones((len(rgb), 1))
         return jnp.concatenate([self._encode(rgb, view) for view in range(rgb.shape[1])], axis=1)
 
     @nn.nowrap
@@ -59,6 +61,8 @@ class _ViewEncoder(nn.Module):
         x = rgb / 255 - 0.5
         for layer, width in enumerate(self.channels):
             stride = self.first_stride if layer == 0 else 2
+            if min(x.shape[1:3]) < stride:
+                raise UserError("The images are too small for the encoder. Raise image_size, or give it fewer layers.")
             x = self.activate(_Convolution(width, stride, name=f"conv{layer}")(x), layer)
         return x.reshape(len(x), -1)
 

@@ -12,9 +12,8 @@ from flax import struct
 
 from mjxbigym.agents import resnet
 from mjxbigym.agents.agent import AgentConfig
-from mjxbigym.agents.passes import accumulate_gradients
+from mjxbigym.agents.microbatches import accumulate_gradients
 from mjxbigym.errors import UserError, check_within
-from mjxbigym.protocol import IMAGE_SIZE
 from mjxbigym.types import Batch, Metrics, Observation, Params
 
 
@@ -35,8 +34,13 @@ class ImitationConfig(AgentConfig):
         self._check_fractions("learning_rate", "resnet_learning_rate")
         self._check_non_negative("weight_decay")
         check_within("agent.resnet_stages", self.resnet_stages, 0, resnet.STAGES)
-        if IMAGE_SIZE % self.image_pool:
-            raise UserError(f"agent.image_pool must divide {IMAGE_SIZE}, which {self.image_pool} does not.")
+
+    def check_observation(self, cameras: int, image_shape: tuple[int, int], depth: bool) -> None:
+        if depth or not cameras:
+            raise UserError(f"{self.name} sees through a ResNet for RGB, so it needs a camera and takes no depth.")
+        for side in image_shape:
+            if side % self.image_pool:
+                raise UserError(f"agent.image_pool must divide {side}, which {self.image_pool} does not.")
 
     def check_data(self, fetch: bool) -> None:
         if fetch or self.weights != "imagenet":

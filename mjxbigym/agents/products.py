@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 
 PRECISIONS = ("float32", "bfloat16")
 precision = jax.make_user_context("float32")  # `with precision(name):` applies to what is traced inside it

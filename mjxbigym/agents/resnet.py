@@ -12,9 +12,9 @@ import safetensors.numpy
 
 from mjxbigym.agents.convolution import convolve
 from mjxbigym.agents.products import as_activation, relu
-from mjxbigym.cache import cache_folder, filling
-from mjxbigym.downloads import download
 from mjxbigym.errors import UserError
+from mjxbigym.runtime.cache import cache_folder, filling
+from mjxbigym.runtime.downloads import download
 from mjxbigym.types import Params
 
 REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"

@@ -5,14 +5,12 @@ import importlib.util
 import mujoco
 import numpy as np
 
-from mjxbigym import actions
-from mjxbigym.env import Env
+from mjxbigym.env import Env, EnvState, actions
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE, WARMUP_STEPS
 from mjxbigym.sim import joints
 from mjxbigym.sim.physics import substeps
 from mjxbigym.sim.scene import build_scene
-from mjxbigym.state import EnvState
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT, WALKING_SPEED
 
@@ -41,7 +39,7 @@ class SerialRobot:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would only spin
         self._networks = [onnxruntime.InferenceSession(groot.locate(name), options) for name in groot.SHA256]
-        self._env, self.model = env, build_scene(env.task.props, env.physics, scene=env.scene)
+        self._env, self.model = env, build_scene(env.task.props, env.config.physics, scene=env.config.scene)
         self.data, self._pelvis = mujoco.MjData(self.model), self.model.body("pelvis").id
 
     def reset(self, seed: int) -> None:
@@ -96,12 +94,12 @@ class OpenGLCameras:
         for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self._renderer.scene.flags[effect] = False
 
-    def draw(self) -> np.ndarray:
-        pictures = []
+    def render(self) -> np.ndarray:
+        images = []
         for camera in CAMERAS:
             self._renderer.update_scene(self._data, camera)
-            pictures.append(self._renderer.render())
-        return np.stack(pictures)
+            images.append(self._renderer.render())
+        return np.stack(images)
 
     def close(self) -> None:
         self._renderer.close()

@@ -16,8 +16,8 @@ from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.benchmark.workloads import Agents, full_size_learner
 from mjxbigym.env import Env, make
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import tracing_for
-from mjxbigym.progress import say
+from mjxbigym.runtime.hardware import tracing_for
+from mjxbigym.runtime.progress import say
 from mjxbigym.training.online_step import OnlineStep
 
 STATIC_COUNT = "static count"
@@ -86,10 +86,10 @@ class CompiledRows:
         learner = full_size_learner(env, self._agents(config.agents[0], config.preset), config.preset)
         if not learner.replay.lanes:
             raise UserError(f"{config.agents[0]} has no online step. Put an online agent first in agents=.")
-        step, stored = OnlineStep(env, learner), jax.eval_shape(learner.replay.init)
+        step, replay_state = OnlineStep(env, learner), jax.eval_shape(learner.replay.init)
         with tracing_for("gpu"):
-            state = jax.eval_shape(step.initial_state, stored, _abstract_state(env), jax.random.key(0))
-            return step, state, learner.no_updates(state.agent, stored)
+            state = jax.eval_shape(step.initial_state, replay_state, _abstract_state(env), jax.random.key(0))
+            return step, state, learner.no_updates(state.agent, replay_state)
 
     def _compile(self, name: str, function: Any, *arguments: Any, donating: bool = False) -> Program:
         say(f"Compiling {name}")

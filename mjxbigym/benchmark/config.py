@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from mjxbigym.devices import PLATFORMS
-from mjxbigym.env import Env, check_settings, make
+from mjxbigym.env import Env, EnvConfig, make
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.runtime.devices import PLATFORMS
 from mjxbigym.tasks import get_task
 
 
@@ -29,7 +29,7 @@ class BenchConfig:
             raise UserError("rows, tasks, agents and sizes each need at least one value, as in tasks=[move_plate].")
         check_within("seconds", self.seconds, 0, 3600)
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(self.engine, self.wbc, "auto", None)
+        EnvConfig(self.engine, self.wbc)  # which checks them
         for name in ("rounds", "scored_episodes"):
             check_count(name, getattr(self, name))
         check_count("scored_steps", 1 if self.scored_steps is None else self.scored_steps)

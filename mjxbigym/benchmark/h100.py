@@ -8,7 +8,7 @@ import jax
 from jax.experimental import topologies
 
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import tracing_for
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.training.memory import working_bytes
 
 # The card's figures, under the names of XLA's `GpuTargetConfigProto`.

@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.planner import Planner
 from mjxbigym.agents.products import PRECISIONS
 from mjxbigym.benchmark.baselines import OpenGLCameras, SerialRobot, UnavailableError
@@ -21,18 +20,19 @@ from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import Row, Series, Work, in_seconds, race
 from mjxbigym.benchmark.workloads import Agents, blank_demonstrations, full_size_learner, idle_actor, small_learner
-from mjxbigym.devices import Devices
 from mjxbigym.env import Env, make
-from mjxbigym.evaluation.entrants import usual_batch
-from mjxbigym.evaluation.learned import LearnedPolicy
-from mjxbigym.hardware import on_cpu
+from mjxbigym.evaluation.jobs import usual_batch
+from mjxbigym.policies.actor import Actor
+from mjxbigym.policies.learned import LearnedPolicy
 from mjxbigym.protocol import EVALUATION_SEEDS, SCORED_CHECKPOINTS
-from mjxbigym.replay import Replay
-from mjxbigym.rollout import play_all
+from mjxbigym.rollout.host_loop import play_all
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.tasks import get_task
-from mjxbigym.training.learning import Learner, Loop
+from mjxbigym.training.learner import Learner, Loop
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
+from mjxbigym.training.replay import Replay
 from mjxbigym.types import Observation, Params
 
 _H100_MS = {"cqn_as": 30, "drqv2": 10, "deas": 7}  # the targets for a training step
@@ -53,9 +53,9 @@ def updates(config: BenchConfig, agents: Agents) -> Iterator[Row]:
         works: dict[str, Work] = {"float32 product": product}
         for precision in PRECISIONS:
             learner = small_learner(env, replace(agents(name, config.preset), precision=precision))
-            stored = blank_demonstrations(learner.replay)
-            loop = OfflineLoop(learner, stored, seed=0)
-            gigaflop = count_flop(learner.update, loop.agent_state, stored, jax.random.key(0)) / 1e9
+            replay_state = blank_demonstrations(learner.replay)
+            loop = OfflineLoop(learner, replay_state, seed=0)
+            gigaflop = count_flop(learner.update, loop.agent_state, replay_state, jax.random.key(0)) / 1e9
             works[precision] = partial(_advance, loop, gigaflop)
         peak, *ours = race(works, config.rounds, config.seconds)
         work = f"{name} update ({config.preset}, {gigaflop:,.1f} GFLOP)"
@@ -74,7 +74,7 @@ def training(config: BenchConfig, agents: Agents) -> Iterator[Row]:
         else:
             loop = OfflineLoop(learner, blank_demonstrations(learner.replay), seed=0)
         work = partial(_advance, loop, 1)
-        (steps,) = race({env.engine_name: work}, config.rounds, config.seconds)
+        (steps,) = race({env.config.engine: work}, config.rounds, config.seconds)
         target = None if on_cpu() or config.preset != "paper" else _H100_MS.get(name)
         yield Row(f"{name} training step ({config.preset})", "ms", in_seconds(steps, 1000), at_most=target)
         before = _peak_memory()
@@ -95,13 +95,13 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
         state = Learner(actor, Replay(1, 1, 1), Devices()).init(jax.random.key(0))
         params = actor.agent.policy_params(state)
         planner = Planner(actor.config, env.action_size, env.num_envs, env.devices)
-        policies = [LearnedPolicy(env, planner, params, actor.scaling) for _ in range(SCORED_CHECKPOINTS)]
-        ours = {env.engine_name: partial(_score, env, policies, EVALUATION_SEEDS[: config.scored_episodes])}
+        policies = [LearnedPolicy(env, planner, params, actor.normalizer) for _ in range(SCORED_CHECKPOINTS)]
+        ours = {env.config.engine: partial(_score, env, policies, EVALUATION_SEEDS[: config.scored_episodes])}
         work = f"scoring {episodes} episodes of {task.time_limit} steps, {config.agents[0]} ({preset})"
         if not on_cpu():
             started = time.perf_counter()
-            ours[env.engine_name]()
-            once = Series(f"{env.engine_name}, with compiling", [time.perf_counter() - started])
+            ours[env.config.engine]()
+            once = Series(f"{env.config.engine}, with compiling", [time.perf_counter() - started])
             yield Row(work, "s", once, at_most=120 * episodes / 500)
             continue
         try:
@@ -135,9 +135,9 @@ def _score_serially(
     env: Env, robot: SerialRobot, cameras: OpenGLCameras, actor: Actor, params: Params, act: Callable[..., Any]
 ) -> float:
     robot.reset(EVALUATION_SEEDS[0])
-    carry, scaling = actor.init(jnp.zeros(1, jnp.uint32)), jax.device_get(actor.scaling)
+    carry, normalizer = actor.init(jnp.zeros(1, jnp.uint32)), jax.device_get(actor.normalizer)
     for _ in range(env.task.time_limit):
         state = np.resize(np.r_[robot.data.qpos, robot.data.qvel], (1, env.state_size))  # as cheap as the real one
-        carry, action = act(params, carry, Observation(*jax.device_put((cameras.draw()[None], state))))
-        robot.step(scaling.to_physical(np.asarray(action)[0]))
+        carry, action = act(params, carry, Observation(*jax.device_put((cameras.render()[None], state))))
+        robot.step(normalizer.to_physical(np.asarray(action)[0]))
     return 1

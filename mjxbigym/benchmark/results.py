@@ -13,10 +13,10 @@ import numpy as np
 from mjxbigym.benchmark.commands import fail, peak_gigabytes, workshop
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Series
-from mjxbigym.budget import Budget
 from mjxbigym.protocol import BUDGET, EVALUATION_EPISODES, EVALUATION_SEEDS, MAIN_TASKS
-from mjxbigym.reports.records import Entry, EpisodeResult
-from mjxbigym.reports.store import RESULTS, ResultStore, as_line
+from mjxbigym.results.records import Entry, EpisodeResult
+from mjxbigym.results.store import RESULTS, ResultStore, as_line
+from mjxbigym.runs.budget import Budget
 
 _AGENTS = ("act", "diffusion", "cqn_as", "drqv2", "deas")
 _TARGETS = {3: (4, 0.5), 30: (40, 1.5)}  # by the number of training seeds: CPU-seconds, and GB

@@ -15,11 +15,11 @@ from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.results import results
 from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.benchmark.workloads import Agents
-from mjxbigym.devices import check_platform
 from mjxbigym.errors import check_choice
-from mjxbigym.progress import say
-from mjxbigym.provenance import machine
-from mjxbigym.reports.formats import Table
+from mjxbigym.results.formats import Table
+from mjxbigym.runtime.devices import check_platform
+from mjxbigym.runtime.machine import machine
+from mjxbigym.runtime.progress import say
 
 FORMAT_VERSION = 1
 
@@ -58,7 +58,7 @@ def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
         listed = [asdict(row) | {"figure": row.figure, "met": row.met} for row in rows]
         record = {"format_version": FORMAT_VERSION, "machine": machine(), "config": asdict(config), "rows": listed}
         path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    _draw(rows, path.with_suffix(".png"))
+    _plot(rows, path.with_suffix(".png"))
     say(f"Wrote {path} and its plot.")
     return rows
 
@@ -99,7 +99,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _draw(rows: Sequence[Row], path: Path) -> None:
+def _plot(rows: Sequence[Row], path: Path) -> None:
     """The rows that have a baseline, or else those that have a target, or else all. Whiskers span the rounds."""
     from matplotlib.figure import Figure
 

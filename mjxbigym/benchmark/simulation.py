@@ -14,19 +14,18 @@ from mjxbigym.benchmark.baselines import SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, Work, in_seconds, race
 from mjxbigym.demos.store import scripted_demos
-from mjxbigym.env import Env, make
+from mjxbigym.env import Env, EnvState, make
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import on_cpu
-from mjxbigym.progress import say
 from mjxbigym.protocol import CONTROL_HZ
+from mjxbigym.runtime.hardware import on_cpu
+from mjxbigym.runtime.progress import say
 from mjxbigym.sim.physics import substeps
 from mjxbigym.sim.rendering import check_renderer
 from mjxbigym.sim.scene import PHYSICS
 from mjxbigym.sim.upstream.files import locate_models
-from mjxbigym.state import EnvState
 
 _COMPARED_AT = 100  # environments
-_DRAWN_WITH_MESHES = 8  # observations; OpenGL takes a second for each on a CPU
+_RENDERED_WITH_MESHES = 8  # observations; OpenGL takes a second for each on a CPU
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,11 @@ class Clip:
         taken = [jax.numpy.tile(action, (env.num_envs, 1)) for action in self.actions]
 
         def play() -> float:
-            state, seen = start, None
+            state, obs = start, None
             for action in taken:
                 state = env.step(state, action)
-                seen = env.observe(state) if cameras else None
-            jax.block_until_ready((state, seen))
+                obs = env.observe(state) if cameras else None
+            jax.block_until_ready((state, obs))
             return len(taken) * env.num_envs
 
         return play
@@ -103,7 +102,7 @@ def batches(config: BenchConfig) -> Iterator[Row]:
         for size in config.sizes:
             env = config.env(task, size)
             works = {
-                f"{env.engine_name} x {size}{how}": clip.played_by(env, bool(how)) for how in ("", " with cameras")
+                f"{env.config.engine} x {size}{how}": clip.played_by(env, bool(how)) for how in ("", " with cameras")
             }
             works[f"reset of {size}"] = partial(_reset, env)
             bare, seeing, reset = race(works, config.rounds, config.seconds)
@@ -133,7 +132,7 @@ def upstream(config: BenchConfig) -> Iterator[Row]:
     for task in config.tasks:
         clip, work = Clip.of(task, config.wbc, "upstream"), f"{task}, scene=upstream"
         yield from _race_stepping(config, clip, "reference", work)
-        size = min(_DRAWN_WITH_MESHES if on_cpu() else _COMPARED_AT, max(config.sizes))
+        size = min(_RENDERED_WITH_MESHES if on_cpu() else _COMPARED_AT, max(config.sizes))
         row = partial(Row, f"{work}, three cameras", "observations/s")
         yield _race_renderers(config, clip.env, size, "opengl", row, 10, time.perf_counter)
 
@@ -141,7 +140,7 @@ def upstream(config: BenchConfig) -> Iterator[Row]:
 def _race_stepping(config: BenchConfig, clip: Clip, physics: str, work: str) -> Iterator[Row]:
     """Per second of CPU time, so that using more cores than the serial loop earns nothing. Physics is equal."""
     size, row = min(_COMPARED_AT, max(config.sizes)), partial(Row, work, "steps/CPU-s")
-    env = Env(**clip.env.settings(num_envs=size, physics=physics))
+    env = clip.env.replace(num_envs=size, physics=physics)
     works = {"native": clip.played_by(env)}
     try:
         works["one MjData"] = clip.played_serially(SerialRobot(env))
@@ -166,9 +165,9 @@ def _race_renderers(
     """That of `env` against the `other`, on `size` states from all along a demonstration."""
     (demo,) = scripted_demos(env, 1)
     state = demo.at(env, np.linspace(0, len(demo), size).astype(int))
-    works: dict[str, Work] = {f"renderer={env.renderer_name}": partial(_observe, env, state)}
+    works: dict[str, Work] = {f"renderer={env.config.renderer}": partial(_observe, env, state)}
     try:
-        works[f"renderer={other}"] = partial(_observe, Env(**env.settings(renderer=other)), state)
+        works[f"renderer={other}"] = partial(_observe, env.replace(renderer=other), state)
     except UserError as reason:
         return row(*race(works, config.rounds, config.seconds, clock), note=f"No baseline: {reason}")
     return row(*race(works, config.rounds, config.seconds, clock), at_least=ratio)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 import jax.numpy as jnp
 import numpy as np
 
-from mjxbigym import actions
-from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
-from mjxbigym.devices import Devices
-from mjxbigym.env import Env
+from mjxbigym.env import Env, actions
+from mjxbigym.policies.actor import Actor
 from mjxbigym.protocol import DEMONSTRATIONS
-from mjxbigym.replay import Replay, ReplayState
-from mjxbigym.training.learning import Learner
-from mjxbigym.types import Scaling
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.training.learner import Learner
+from mjxbigym.training.replay import Replay, ReplayState
+from mjxbigym.types import Normalizer
 
 Agents = Callable[[str, str], AgentConfig]  # from its name and a preset
 
@@ -24,8 +23,8 @@ _ONLINE_ROWS = 106_052  # what a run at the paper's budget sets aside
 def idle_actor(env: Env, agent: AgentConfig) -> Actor:
     """Its actions stay close to standing still, as a random policy's would not."""
     standing = jnp.asarray(actions.standing_action(env.action_size))
-    scaling = Scaling(jnp.zeros(env.state_size), jnp.ones(env.state_size), standing - 0.02, standing + 0.02)
-    return Actor(agent.build(env.action_size), agent, scaling)
+    normalizer = Normalizer(jnp.zeros(env.state_size), jnp.ones(env.state_size), standing - 0.02, standing + 0.02)
+    return Actor(agent.build(env.action_size), agent, normalizer)
 
 
 def small_learner(env: Env, agent: AgentConfig) -> Learner:

@@ -34,7 +34,7 @@ def _agent(name: str, preset: str) -> "AgentConfig":
 def _bench(settings: DictConfig) -> None:
     from mjxbigym.benchmark.config import BenchConfig
     from mjxbigym.benchmark.run import run_benchmark, tabulated
-    from mjxbigym.reports.formats import as_text
+    from mjxbigym.results.formats import as_text
 
     follow_compilations()
     own = OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "demos"])  # which a preset sets

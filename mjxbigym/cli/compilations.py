@@ -3,7 +3,7 @@
 import functools
 import threading
 
-from mjxbigym.progress import COMPILING
+from mjxbigym.runtime.progress import COMPILING
 
 _EVENT = "/jax/core/compile/backend_compile_duration"  # JAX reports its start as a scalar, and its end as a duration
 _DESCRIPTIONS = {

@@ -8,8 +8,8 @@ from omegaconf import DictConfig
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError, check_count
-from mjxbigym.files import replacing
-from mjxbigym.progress import progress_bar, say
+from mjxbigym.runtime.files import replacing
+from mjxbigym.runtime.progress import progress_bar, say
 
 
 @dataclass

@@ -23,11 +23,11 @@ def _check(settings: DictConfig, overrides: Sequence[str]) -> None:
 
 def _evaluate(settings: DictConfig) -> None:
     from mjxbigym.evaluation.config import EvaluateConfig
-    from mjxbigym.evaluation.run import evaluate, find_entrants
-    from mjxbigym.reports.formats import as_text
-    from mjxbigym.reports.tables import details_table, paper_table
+    from mjxbigym.evaluation.evaluator import evaluate, find_jobs
+    from mjxbigym.results.formats import as_text
+    from mjxbigym.results.tables import details_table, paper_table
 
     config = to_dataclass(settings, EvaluateConfig)
-    with contextlib.closing(find_entrants(config)) as batches:  # which stops a server that it has started
+    with contextlib.closing(find_jobs(config)) as batches:  # which stops a server that it has started
         scores, entries = evaluate(config, batches)
     print(as_text(details_table(scores)), as_text(paper_table(scores, entries)), sep="\n\n")

@@ -7,11 +7,11 @@ from functools import partial
 
 from omegaconf import DictConfig
 
-from mjxbigym.cache import cache_folder
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError, check_choice
-from mjxbigym.progress import say
+from mjxbigym.runtime.cache import cache_folder
+from mjxbigym.runtime.progress import say
 
 
 @dataclass

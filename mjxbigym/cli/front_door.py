@@ -15,14 +15,14 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from mjxbigym.cache import keep_compiled_code
 from mjxbigym.cli import sweeps
 from mjxbigym.cli.arguments import Arguments
 from mjxbigym.cli.compilations import follow_compilations
 from mjxbigym.cli.mistakes import explain, is_mistake
 from mjxbigym.cli.presets import offer_preset
-from mjxbigym.interruptions import Stopped, stoppable
-from mjxbigym.progress import never_silent
+from mjxbigym.runtime.cache import keep_compiled_code
+from mjxbigym.runtime.progress import never_silent
+from mjxbigym.runtime.signals import Stopped, stoppable
 
 Command = Callable[[DictConfig], None]
 

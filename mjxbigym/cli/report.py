@@ -4,8 +4,8 @@ from omegaconf import DictConfig
 
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import to_dataclass
-from mjxbigym.reports.formats import as_text
-from mjxbigym.reports.report import ReportConfig, report
+from mjxbigym.results.formats import as_text
+from mjxbigym.results.report import ReportConfig, report
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -12,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from mjxbigym.cli.arguments import TEXT_SETTINGS
 from mjxbigym.cli.presets import flatten, offer_preset
 from mjxbigym.errors import UserError
-from mjxbigym.schemas import import_schema
+from mjxbigym.runtime.schemas import import_schema
 
 Config = TypeVar("Config")
 
@@ -28,7 +27,7 @@ def compose(config_name: str, overrides: Sequence[str]) -> DictConfig:
 def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
     """Check the names and types of `settings`, and those of its agent or policy against the schema that it names."""
     typed = OmegaConf.structured(schema)
-    if lacking := [field.name for field in fields(schema) if field.name not in settings.keys()]:  # type: ignore[arg-type]  # noqa: SIM118
+    if lacking := [name for name in typed if OmegaConf.is_missing(typed, name) and name not in settings.keys()]:  # noqa: SIM118
         raise UserError(
             f"The settings lack {lacking[0]}. A config of your own begins with the command's, as in: "
             "defaults: [train, _self_]"

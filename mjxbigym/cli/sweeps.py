@@ -19,8 +19,8 @@ from mjxbigym.cli.arguments import Arguments, as_words
 from mjxbigym.cli.mistakes import explain, is_mistake
 from mjxbigym.cli.presets import offer_preset
 from mjxbigym.errors import UserError
-from mjxbigym.identity import digest
-from mjxbigym.progress import say
+from mjxbigym.runtime.identity import digest
+from mjxbigym.runtime.progress import say
 
 Check = Callable[[DictConfig, Sequence[str]], object]  # takes a job's settings and its overrides
 

@@ -9,7 +9,7 @@ from mjxbigym.cli.arguments import text_override
 from mjxbigym.cli.front_door import run_command
 from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError
-from mjxbigym.progress import say
+from mjxbigym.runtime.progress import say
 
 _BUDGETS = {"budget.interactions", "budget.updates"}
 

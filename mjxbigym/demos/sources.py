@@ -8,15 +8,15 @@ import numpy as np
 
 from mjxbigym.demos.datasets import download
 from mjxbigym.demos.datasets.conversion import Converter
-from mjxbigym.demos.datasets.pictures import compare_pictures
+from mjxbigym.demos.datasets.images import compare_images
 from mjxbigym.demos.datasets.reading import Arrays, Dataset
 from mjxbigym.demos.scripted import script_digest, script_of
 from mjxbigym.demos.store import MOST_DEMOS, scripted_demos
 from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError, check_choice, check_within
-from mjxbigym.progress import say
 from mjxbigym.protocol import DEMONSTRATIONS
+from mjxbigym.runtime.progress import say
 from mjxbigym.tasks import TASKS
 from mjxbigym.tasks.task import Task
 
@@ -74,7 +74,7 @@ class DemosConfig:
             f"Read {len(demos)} episodes from {dataset.folder}. The recorded state is the one that we compute on "
             f"{_share(rows)} rows, and our success rule holds on {_share(final_rows)} final rows of successes."
         )
-        if comparison := compare_pictures(env, dataset, demos[0]):
+        if comparison := compare_images(env, dataset, demos[0]):
             say(comparison)
         return demos, snapshots
 

@@ -1,17 +1,18 @@
-"""Scripted demonstrations, made on first use and cached as states and actions. Pictures are drawn again from those."""
+"""Scripted demonstrations, made on first use and cached as states and actions. Images are rendered again from those."""
 
 from pathlib import Path
 
-from mjxbigym.cache import cache_folder, filling
 from mjxbigym.demos.scripted import script_digest
 from mjxbigym.demos.workers import BATCH, demonstrate
 from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env.config import OBSERVATION_SETTINGS
+from mjxbigym.env.episode import Episode
+from mjxbigym.env.fingerprint import fingerprint
 from mjxbigym.errors import UserError
-from mjxbigym.identity import digest
-from mjxbigym.progress import progress_bar
 from mjxbigym.protocol import Outcome
-from mjxbigym.provenance import fingerprint
+from mjxbigym.runtime.cache import cache_folder, filling
+from mjxbigym.runtime.identity import digest
+from mjxbigym.runtime.progress import progress_bar
 
 MOST_DEMOS = 10_000
 _SPARE_ATTEMPTS = 20
@@ -53,9 +54,10 @@ def _make_missing(studio: Env, paths: dict[int, Path]) -> None:
 
 
 def _studio(env: Env) -> Env:
-    return Env(**env.settings(num_envs=BATCH, engine="native"))
+    return env.replace(num_envs=BATCH, engine="native", cameras="none", depth=False)
 
 
 def _folder(studio: Env) -> Path:
-    conditions = fingerprint(studio) | {"renderer": None}  # scripts see no pictures
+    unseen = ("renderer", *OBSERVATION_SETTINGS)  # scripts read the true state
+    conditions = {key: value for key, value in fingerprint(studio).items() if key not in unseen}
     return cache_folder() / "demos" / studio.task.name / digest([script_digest(studio.task), conditions])

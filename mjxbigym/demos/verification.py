@@ -7,12 +7,12 @@ import numpy as np
 
 from mjxbigym.demos.datasets.reading import Arrays
 from mjxbigym.demos.datasets.snapshots import from_snapshot
-from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, EnvState
+from mjxbigym.env.episode import Episode
 from mjxbigym.protocol import HOLD_STEPS, Outcome
-from mjxbigym.rollout import Policy, play_all, warmed_up
+from mjxbigym.rollout.host_loop import Policy, play_starts
+from mjxbigym.rollout.starts import warmed_up
 from mjxbigym.sim import joints
-from mjxbigym.state import EnvState
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,18 @@ class _Playback(Policy):
 
 
 def first_states(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> list[EnvState]:
-    """From each one's snapshot or, where it has none, from its seed."""
+    """Start each from its snapshot or, where it has none, from its seed."""
     saved = [from_snapshot(env, demo, snapshot) for demo, snapshot in zip(demos, snapshots, strict=True)]
     fresh = warmed_up(env, [demo.seed for demo, state in zip(demos, saved, strict=True) if state is None])
     return [next(fresh)[1] if state is None else state for state in saved]
 
 
 def replay_demos(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> list[Replayed]:
-    """On the engine of `env`. A replay may take one hold longer than the longest demonstration."""
+    """Replay them on the engine of `env`. A replay may take one hold longer than the longest demonstration."""
     task = replace(env.task, time_limit=min(env.task.time_limit, max(map(len, demos)) + HOLD_STEPS))
-    env = Env(**env.settings(task=task))
-    starts = dict(enumerate(first_states(env, demos, snapshots)))
-    playback = _Playback(demos)
+    env = env.replace(task)
     results = []
-    for _, _, episode in play_all(env, ((playback, number) for number in starts), (), starts):
+    for episode, _ in play_starts(env, _Playback(demos), enumerate(first_states(env, demos, snapshots))):
         demo = demos[episode.seed]
         steps = min(len(episode.qpos), len(demo.qpos))
         offsets = (episode.qpos[:steps] - demo.qpos[:steps])[:, joints.PELVIS_POSITION]

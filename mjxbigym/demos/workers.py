@@ -1,21 +1,18 @@
 """Playing a task's demonstrator on all the CPU's cores. Its script is Python, so that takes processes."""
 
-import dataclasses
 import pickle
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 
-import cloudpickle
-import jax
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 
 from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.env import Env
-from mjxbigym.episode import Episode
-from mjxbigym.hardware import run_on_host
-from mjxbigym.rollout import play
+from mjxbigym.env.episode import Episode
+from mjxbigym.rollout.host_loop import play
+from mjxbigym.runtime.hardware import run_on_host
 
 BATCH = 4  # environments; it is fixed so that no episode depends on the number of cores or of seeds
 _WORKER_VARIABLES = {"JAX_PLATFORMS": "cpu", "LOKY_MAX_CPU_COUNT": "1"}  # no GPU, and one thread of physics
@@ -43,10 +40,9 @@ def demonstrate(env: Env, seeds: Sequence[int]) -> Iterator[Episode]:
 
 
 def _pickled_settings(env: Env) -> bytes | None:
-    """None for a user's task that holds something which cannot leave this process, such as an open file."""
-    controller = dataclasses.replace(env.wbc, networks=jax.device_get(env.wbc.networks))
+    """Return None for a user's task that holds something which cannot leave this process, such as an open file."""
     try:
-        return cloudpickle.dumps(env.settings(wbc=controller))
+        return pickle.dumps(env)
     except (pickle.PicklingError, TypeError):
         return None
 
@@ -54,7 +50,7 @@ def _pickled_settings(env: Env) -> bytes | None:
 def _start_worker(settings: bytes) -> None:
     global _worker_env
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    _worker_env = Env(**pickle.loads(settings))
+    _worker_env = pickle.loads(settings)
 
 
 def _play_in_worker(seeds: Sequence[int]) -> list[Episode]:

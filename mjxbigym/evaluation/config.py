@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mjxbigym.devices import PLATFORMS
-from mjxbigym.env import check_settings
+from mjxbigym.env import EnvConfig
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.evaluation.video import Film
 from mjxbigym.protocol import EVALUATION_SEEDS
+from mjxbigym.rollout.video import Film
+from mjxbigym.runtime.devices import PLATFORMS
 from mjxbigym.tasks import TASKS
 
 
@@ -17,8 +17,8 @@ class PolicyConfig:
     schema: str
 
 
-@dataclass
-class EvaluateConfig:
+@dataclass(kw_only=True)
+class EvaluateConfig(EnvConfig):
     policy: Any  # the subclass of `PolicyConfig` that its own `schema` names
     runs: str | None
     task: str | None
@@ -26,12 +26,8 @@ class EvaluateConfig:
     episodes: int
     seed_base: int
     num_envs: int | None
-    engine: str
-    physics: str | None
-    scene: str | None
-    renderer: str
-    wbc: str
-    max_contacts: int | None
+    physics: str | None = "auto"  # type: ignore[assignment]
+    scene: str | None = None  # type: ignore[assignment]  # each run's own, or else simple
     platform: str
     devices: int
     video: bool
@@ -51,9 +47,8 @@ class EvaluateConfig:
         check_count("devices", self.devices)
         check_choice("on_change", self.on_change, ["stop", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(
-            self.engine, self.wbc, self.physics or "auto", self.max_contacts, self.scene or "simple", self.renderer
-        )
+        self.physics = self.physics or "auto"
+        super().__post_init__()
         if (name := self.policy.name) != "checkpoints":
             if self.runs is not None:
                 raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")

@@ -3,30 +3,30 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mjxbigym.evaluation.entrants import Entrant
-from mjxbigym.progress import say
-from mjxbigym.reports.episodes import Episodes
-from mjxbigym.reports.records import Entry, EntryKey, EpisodeResult
-from mjxbigym.reports.store import SUPERSEDED, UNSCORED, ResultStore
+from mjxbigym.evaluation.jobs import EvalJob
+from mjxbigym.results.episodes import Episodes
+from mjxbigym.results.records import Entry, EntryKey, EpisodeResult
+from mjxbigym.results.store import SUPERSEDED, UNSCORED, ResultStore
+from mjxbigym.runtime.progress import say
 
 
 class Filing:
-    """For some entrants of one task. The episodes of a policy that has changed wait apart until they are complete."""
+    """It files the jobs of one task. The episodes of a policy that has changed wait apart until they are complete."""
 
-    def __init__(self, store: ResultStore, entrants: Sequence[Entrant]):
+    def __init__(self, store: ResultStore, jobs: Sequence[EvalJob]):
         self._store = store
         self._known = store.entries()
         self._pending: dict[EntryKey, ResultStore] = {}
         self.unscored_file = store.folder / UNSCORED
-        self.entrants = entrants
+        self.jobs = jobs
         begun = []
-        for entrant in self.entrants:
-            entry = entrant.entry
-            flags = entry.flags + ["repeat check not passed"] * bool(entrant.repeated)
+        for job in self.jobs:
+            entry = job.entry
+            flags = entry.flags + ["repeat check not passed"] * bool(job.repeated)
             unfinished = replace(entry, complete=False, flags=flags)
             earlier, episodes = self._known.get(entry.key), store.results()[entry.key]
-            if earlier is not None and entrant.check_server and episodes.numbers(entry.checkpoints[0]):
-                entrant.check_server(earlier)
+            if earlier is not None and job.check_server and episodes.numbers(entry.checkpoints[0]):
+                job.check_server(earlier)
             if earlier is None or not len(episodes) or earlier.is_same_policy(entry):
                 begun.append(unfinished)
             else:
@@ -43,7 +43,7 @@ class Filing:
 
     def finish(self) -> None:
         """Every episode has been played."""
-        entries = [entrant.entry for entrant in self.entrants]
+        entries = [job.entry for job in self.jobs]
         self._store.enter(entry for entry in entries if entry.key not in self._pending)
         for entry in entries:
             if (pending := self._pending.get(entry.key)) is None:
@@ -57,7 +57,7 @@ class Filing:
 
     def outcome(self) -> Iterator[tuple[Entry, Episodes]]:
         """A server's entry has the checkpoints of earlier commands too, since it may be scored on one at a time."""
-        for entry in (entrant.entry for entrant in self.entrants):
+        for entry in (job.entry for job in self.jobs):
             yield self._store.entries()[entry.key] if entry.servers else entry, self.episodes(entry)
 
     def _home(self, entry: Entry) -> ResultStore:

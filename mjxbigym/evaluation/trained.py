@@ -1,106 +1,83 @@
-"""The runs below a folder, as an evaluation's entrants."""
+"""The runs below a folder, as an evaluation's jobs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from mjxbigym.agents.agent import AgentConfig, stored_agent_config
-from mjxbigym.agents.content import acting_digest, code_digests
-from mjxbigym.agents.planner import Planner
-from mjxbigym.budget import Budget
-from mjxbigym.checkpoints import Checkpoints
-from mjxbigym.env import Env
+from mjxbigym.agents.agent import stored_agent_config
+from mjxbigym.env import Env, EnvConfig
+from mjxbigym.env.fingerprint import OF_THE_TASK, differences, fingerprint, simulation_departures
+from mjxbigym.env.released import upgraded_fingerprint
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
-from mjxbigym.evaluation.entrants import Entrant, make_entry, make_env
-from mjxbigym.evaluation.learned import LearnedPolicy
-from mjxbigym.identity import differing_keys, digest
-from mjxbigym.limits import FRAME_BYTES, Need, check_fit
-from mjxbigym.paper import reference_for
-from mjxbigym.progress import say
+from mjxbigym.evaluation.jobs import EvalJob, make_entry, make_env
+from mjxbigym.policies.actor import Actor
+from mjxbigym.policies.content import changed_acting, explain_changed_acting
+from mjxbigym.policies.learned import LearnedPolicy
 from mjxbigym.protocol import SCORED_CHECKPOINTS
-from mjxbigym.provenance import OF_THE_TASK, differences, fingerprint, simulation_departures
-from mjxbigym.released import upgraded_fingerprint
-from mjxbigym.reports.records import Checkpoint, Entry
-from mjxbigym.rollout import Policy
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.results.records import Checkpoint, Entry
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.runs.paper import reference_for
+from mjxbigym.runs.record import RunRecord, find_runs
+from mjxbigym.runtime.identity import differing_keys, digest
+from mjxbigym.runtime.limits import Need, check_fit
+from mjxbigym.runtime.progress import say
 from mjxbigym.tasks import TASKS, get_task
 from mjxbigym.tasks.task import Task
+from mjxbigym.types import Weights
 
 
-def trained_entrants(config: EvaluateConfig, chosen: Task | None) -> list[Entrant]:
+def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob]:
     """A user's task file is run only when it is the one `chosen`, never because a run's record names it."""
     records = _scorable_runs(Path(config.runs or "runs").expanduser(), chosen)
     agents = {
         digest(record.config["agent"]): stored_agent_config(record.config["agent"]) for record in records.values()
     }
-    shared_env = cache(lambda name, **settings: make_env(config, chosen or get_task(name), **settings))
+    envs: dict[str, Env] = {}
 
-    @lru_cache(maxsize=4)  # each holds the frames of every slot
-    def planner(env: Env, agent: str) -> Planner:
-        return Planner(agents[agent], env.action_size, env.num_envs, env.devices)
-
-    def load(env: Env, agent: str, folder: Path, step: Checkpoint) -> Policy:
-        with Checkpoints(folder) as checkpoints:
-            return LearnedPolicy(env, planner(env, agent), *checkpoints.load(step or 0))
-
-    entrants: dict[Path, Entrant] = {}
+    shared_policy = cache(lambda env, agent: LearnedPolicy(env, Actor(agents[agent], env.spec, env.action_size)))
+    jobs: dict[Path, EvalJob] = {}
     changed: dict[Path, RunRecord] = {}
     for folder, record in records.items():
         trained, agent = record.config, digest(record.config["agent"])
-        if config.wbc not in ("auto", trained["wbc"]):
-            raise UserError(f"{folder} was trained with wbc={trained['wbc']} and is scored with it. Leave out wbc=.")
         acting = changed_acting(folder, record, agents[agent])
         if acting is not None and config.on_change == "stop":
             changed[folder] = record
             continue
-        env = shared_env(trained["task"], **_settings_for(trained, config))
-        check_fit([Need("frame stacks", env.num_envs * agents[agent].frame_stack * FRAME_BYTES, "Lower num_envs.")])
+        settings = _settings_for(folder, trained, config)
+        if (key := digest([trained["task"], settings])) not in envs:
+            envs[key] = make_env(config, chosen or get_task(trained["task"]), **settings)
+        env = envs[key]
+        check_fit([Need("frame stacks", env.num_envs * agents[agent].frame_stack * env.spec.bytes, "Lower num_envs.")])
         entry = _entry_of_run(config, env, folder, record, acting)
-        entrants[folder] = Entrant(entry, env, partial(load, env, agent, folder))
+        jobs[folder] = EvalJob(entry, env, partial(_load, folder), shared_policy(env, agent))
     for folder, record in changed.items():
-        if not any(entrant.entry.run == record.name for entrant in entrants.values()):
+        if not any(job.entry.run == record.name for job in jobs.values()):
             raise UserError(explain_changed_acting(folder, record))
         say(f"Skipping {folder}, whose agent's code has changed and which has been trained again.")
-    _check_distinct(entrants)
-    return list(entrants.values())
+    _check_distinct(jobs)
+    return list(jobs.values())
 
 
-def _settings_for(trained: Mapping[str, Any], config: EvaluateConfig) -> dict[str, Any]:
-    """A run is scored as it was trained, but for what the command names."""
-    own = {key: trained[key] for key in ("wbc", "physics", "scene", "renderer", "blank_cameras")}
+def _load(folder: Path, step: Checkpoint) -> Weights:
+    with Checkpoints(folder) as checkpoints:
+        return checkpoints.load(step or 0)
+
+
+def _settings_for(folder: Path, trained: Mapping[str, Any], config: EvaluateConfig) -> dict[str, Any]:
+    """A run is scored as it was trained, but for the physics and the look that the command names."""
+    usual = vars(EnvConfig())
+    own = {name: trained.get(name, usual[name]) for name in usual if name not in ("engine", "max_contacts")}
+    for name in [name for name in own if name not in ("physics", "scene", "renderer")]:
+        if getattr(config, name) not in (usual[name], own[name]):
+            raise UserError(f"{folder} was trained with {name}={own[name]} and is scored with it. Leave out {name}=.")
     if config.scene not in (None, trained["scene"]):
         own["renderer"] = "auto"
     named = {"physics": config.physics, "scene": config.scene, "renderer": config.renderer}
     return own | {key: value for key, value in named.items() if value not in (None, "auto")}
-
-
-def changed_acting(folder: Path, record: RunRecord, agent: AgentConfig) -> str | None:
-    """The digest of how the agent acts now, if that is not how it acted in training."""
-    if record.code is None or code_digests(type(agent)).items() <= record.code.items():
-        return None
-    with Checkpoints(folder) as checkpoints:
-        weights = checkpoints.load(checkpoints.steps()[-1])
-    try:
-        now = acting_digest(agent, *weights)
-    except Exception as error:  # whatever the present code makes of weights that were not made for it
-        raise UserError(
-            f"The weights in {folder} do not fit its agent's present code ({type(error).__name__}). "
-            "Restore the code that it was trained with, or move that folder away and train again."
-        ) from error
-    return None if now == record.acting else now
-
-
-def explain_changed_acting(folder: Path, record: RunRecord) -> str:
-    now = code_digests(type(stored_agent_config(record.config["agent"])))
-    modules = [module for module, content in now.items() if content != (record.code or {}).get(module)]
-    return (
-        f"Since {folder} was trained, its agent has come to act by other code ({', '.join(modules[:4])}). To train "
-        "again, repeat that command with on_change=retrain. To use the old weights with the present code, add "
-        "on_change=keep here."
-    )
 
 
 def _scorable_runs(root: Path, chosen: Task | None) -> dict[Path, RunRecord]:
@@ -129,10 +106,10 @@ def _obstacle(folder: Path, record: RunRecord, chosen: Task | None) -> str | Non
     return None
 
 
-def _check_distinct(entrants: Mapping[Path, Entrant]) -> None:
+def _check_distinct(jobs: Mapping[Path, EvalJob]) -> None:
     first_folders: dict[object, Path] = {}
-    for folder, entrant in entrants.items():
-        if (other := first_folders.setdefault(entrant.entry.key, folder)) != folder:
+    for folder, job in jobs.items():
+        if (other := first_folders.setdefault(job.entry.key, folder)) != folder:
             raise UserError(
                 f"{other} and {folder} are two trainings with the same settings and seed. "
                 "Point runs= at one of them, and give each its own out=."

@@ -7,7 +7,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-MOST_BYTES = 16 * 2**20  # in a message; three float32 pictures of 640 x 640 just fit
+MOST_BYTES = 16 * 2**20  # in a message; three float32 images of 640 x 640 just fit
 _MOST_ITEMS = 100_000  # in one list or map
 _NUMERIC = re.compile(r"[<>|=]?[biuf][1248]|bool|u?int(8|16|32|64)|float(16|32|64)")
 

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mjxbigym.identity import array_digest, digest
+from mjxbigym.runtime.identity import array_digest, digest
 
 # Every other array of the model counts. These hold names and paths, or follow from the rest by a search in which
 # rounding breaks ties.

@@ -109,12 +109,12 @@ def add_capsule(
     return add_geom(body, surface, colour, type=kind, fromto=(*start, *end), size=(radius, 0, 0))
 
 
-def draw_cylinder(body: mujoco.MjsBody, colour: Colour, start: Vector, end: Vector, radius: float) -> None:
+def add_visual_cylinder(body: mujoco.MjsBody, colour: Colour, start: Vector, end: Vector, radius: float) -> None:
     """Cylinders are for show only: MJX's JAX backend cannot collide them with boxes."""
     add_geom(body, GHOST, colour, type=mujoco.mjtGeom.mjGEOM_CYLINDER, fromto=(*start, *end), size=(radius, 0, 0))
 
 
-def draw_ellipsoid(body: mujoco.MjsBody, colour: Colour, centre: Vector, radii: Vector) -> None:
+def add_visual_ellipsoid(body: mujoco.MjsBody, colour: Colour, centre: Vector, radii: Vector) -> None:
     add_geom(body, GHOST, colour, type=mujoco.mjtGeom.mjGEOM_ELLIPSOID, pos=centre, size=radii)
 
 

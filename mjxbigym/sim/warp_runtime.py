@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import warp
 
-from mjxbigym.progress import compiling
+from mjxbigym.runtime.progress import compiling
 
 Kept = TypeVar("Kept")
 

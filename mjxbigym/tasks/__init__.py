@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mjxbigym.errors import UserError, unknown_choice
-from mjxbigym.identity import digest
-from mjxbigym.identity.code import code_of_file
+from mjxbigym.runtime.identity import digest
+from mjxbigym.runtime.identity.code import code_of_file
 from mjxbigym.tasks import dishwasher, kitchen, reach, tabletop, worktop
 from mjxbigym.tasks.task import Task, TaskFile
 

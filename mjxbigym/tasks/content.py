@@ -16,10 +16,10 @@ import jax
 import mujoco
 import numpy as np
 
-from mjxbigym.identity import array_digest, differing_keys, digest
-from mjxbigym.identity.code import source_digest
-from mjxbigym.identity.traces import trace_digest
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS
+from mjxbigym.runtime.identity import array_digest, differing_keys, digest
+from mjxbigym.runtime.identity.code import source_digest
+from mjxbigym.runtime.identity.traces import trace_digest
 from mjxbigym.sim.content import scene_digest
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.scene import PHYSICS, SCENES, build_scene

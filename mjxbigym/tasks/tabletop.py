@@ -95,8 +95,8 @@ STACK_BLOCKS = Task(
     goal=any_of(
         touches(lowest, "pad") & _stacked(middle, lowest) & _stacked(top, middle)
         for lowest, middle, top in itertools.permutations(_CUBES)
-    )
-    & ~any_of(map(held, _CUBES)),
+    ).named("tower on the pad")
+    & (~any_of(map(held, _CUBES))).named("cubes let go"),
     failure=dropped(*_CUBES),
     time_limit=8750,
     max_contacts=90,
@@ -125,7 +125,7 @@ PICK_BOX = Task(
         Prop("box", cardboard_box),
     ),
     layout=_stand_box,
-    goal=left_on("box", "cabinet/worktop") & of_poses(_is_over_the_worktop, "box"),
+    goal=left_on("box", "cabinet/worktop") & of_poses(_is_over_the_worktop, "box").named("box over the worktop"),
     time_limit=4400,
     torso_pitch=True,
     outside_view=((0.5, -0.5, 0.65), (2.4, -2.4, 1.8)),

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mjxbigym.budget import Budget
 from mjxbigym.demos.sources import DemosConfig
-from mjxbigym.devices import PLATFORMS
-from mjxbigym.env import check_settings
+from mjxbigym.env import EnvConfig
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runtime.devices import PLATFORMS
 
 
 @dataclass
@@ -28,23 +28,17 @@ class WandbConfig:
         check_choice("wandb.mode", self.mode, ["disabled", "offline", "online"])
 
 
-@dataclass
-class TrainConfig:
+@dataclass(kw_only=True)
+class TrainConfig(EnvConfig):
     agent: Any  # the subclass of `AgentConfig` that its own `schema` names
     task: str
     preset: str
     seed: int
     num_envs: int
-    engine: str
-    physics: str
-    scene: str
-    renderer: str
-    wbc: str
-    max_contacts: int | None
+    updates_per_interaction: float = 1.0
     budget: BudgetConfig
     demos: DemosConfig
     rollouts: str | None
-    blank_cameras: bool
     platform: str
     devices: int
     wandb: WandbConfig
@@ -55,8 +49,10 @@ class TrainConfig:
     def __post_init__(self) -> None:
         check_within("seed", self.seed, 0, 2**31 - 1)
         budget, name = self.fresh_budget, self.agent.name
-        if budget.unit == "updates" and self.num_envs != 1:
-            raise UserError(f"{name} learns offline and steps no environment. Leave out num_envs=.")
+        for setting in ("num_envs", "updates_per_interaction"):
+            if budget.unit == "updates" and getattr(self, setting) != 1:
+                raise UserError(f"{name} learns offline and steps no environment. Leave out {setting}=.")
+        check_within("updates_per_interaction", self.updates_per_interaction, 1 / budget.limit, 1000)
         if budget.unit == "interactions" and self.rollouts is not None:
             raise UserError(f"{name} learns online, from its own episodes. rollouts= is for offline agents, like deas.")
         check_within("num_envs", self.num_envs, 1, budget.limit)
@@ -65,7 +61,8 @@ class TrainConfig:
             raise UserError(f"An update's {samples} samples cannot be shared evenly among devices={self.devices}.")
         check_choice("on_change", self.on_change, ["stop", "retrain", "keep"])
         check_choice("platform", self.platform, PLATFORMS)
-        check_settings(self.engine, self.wbc, self.physics, self.max_contacts, self.scene, self.renderer)
+        super().__post_init__()
+        self.agent.check_observation(len(self.cameras), self.image_shape, self.depth)
 
     @property
     def fresh_budget(self) -> Budget:

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import requests
 
-from mjxbigym.agents.actor import Actor
-from mjxbigym.agents.planner import Planner
-from mjxbigym.budget import Budget
 from mjxbigym.env import Env
-from mjxbigym.evaluation.learned import LearnedPolicy
-from mjxbigym.evaluation.video import write_video
-from mjxbigym.progress import say
-from mjxbigym.rollout import play
-from mjxbigym.runs import RunRecord
+from mjxbigym.policies.actor import Actor
+from mjxbigym.policies.learned import LearnedPolicy
+from mjxbigym.rollout.lanes import Assignment, Lanes
+from mjxbigym.rollout.video import write_video
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime.progress import say
 from mjxbigym.training.config import WandbConfig
-from mjxbigym.types import Params
+from mjxbigym.types import Weights
 
 _PATIENCE = 20  # s, for the server to answer
 _FILMED_SEED = 0  # neither a demonstration's, nor one for training or scoring
@@ -29,21 +29,22 @@ class Dashboard:
 
     def __init__(self, run: Any = None, filmed_in: Env | None = None):
         self._run, self._env = run, filmed_in
+        self._lanes: Lanes | None = None
 
     def log(self, budget: Budget, values: Mapping[str, object]) -> None:
         if self._run is not None:
             with _forgiven("log to wandb"):  # the server ignores steps that a resumed run takes again
                 self._run.log({"interactions": budget.interactions, "updates": budget.updates, **values}, budget.spent)
 
-    def film(self, budget: Budget, actor: Actor, params: Params) -> None:
-        """At some checkpoints, one episode that nothing learns from."""
+    def film(self, budget: Budget, actor: Actor, weights: Weights) -> None:
+        """At some checkpoints, film one episode that nothing learns from."""
         if (env := self._env) is None or budget.spent % (_CHECKPOINTS_PER_VIDEO * budget.checkpoint_interval):
             return
         import wandb
 
         with _forgiven("film an episode for wandb"):
-            planner = Planner(actor.config, env.action_size, env.num_envs, env.devices)
-            (episode,) = play(env, LearnedPolicy(env, planner, params, actor.scaling), [_FILMED_SEED])
+            self._lanes = self._lanes or Lanes(env, LearnedPolicy(env, actor), env.devices)
+            ((_, episode),) = self._lanes.play([Assignment(lambda: jax.device_get(weights), [_FILMED_SEED])])
             write_video(env, episode, path := Path(self._run.dir).parent / "latest.mp4")
             self.log(budget, {"video": wandb.Video(str(path), format="mp4")})
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from mjxbigym import actions
+from mjxbigym.env import actions
 from mjxbigym.sim import joints
 from mjxbigym.sim.engines.native import NativeEngine
 from mjxbigym.sim.pelvis import has_fallen
@@ -35,7 +35,7 @@ def distil(teacher: Networks, rounds: int, seed: int) -> Iterator[tuple[Networks
     optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, 2e-3, 200, rounds * UPDATES, 1e-5), weight_decay=1e-3)
     student, pupils = teacher, {}
     for _ in range(rounds):
-        histories, walking, upright = map(np.asarray, drive(student, *_draw_exercises(rng)))
+        histories, walking, upright = map(np.asarray, drive(student, *_sample_exercises(rng)))
         errors = []
         for name, chosen in (("balance", upright & ~walking), ("walk", upright & walking)):
             if name not in pupils:
@@ -45,7 +45,7 @@ def distil(teacher: Networks, rounds: int, seed: int) -> Iterator[tuple[Networks
         yield student, float(np.sqrt(np.mean(errors)))
 
 
-def _draw_exercises(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _sample_exercises(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Physical actions [step, robot, 21] and kicks to the pelvis's velocity [step, robot, 6]."""
     shape = (PHASES, ROBOTS)
 

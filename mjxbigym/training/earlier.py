@@ -7,15 +7,15 @@ from typing import Any
 
 from mjxbigym.agents.agent import stored_agent_config
 from mjxbigym.env import Env
+from mjxbigym.env.released import upgraded_fingerprint
 from mjxbigym.errors import UserError
-from mjxbigym.identity import differing_keys, digest
-from mjxbigym.progress import say
-from mjxbigym.released import upgraded_fingerprint
-from mjxbigym.runs import RunRecord, read_runs
+from mjxbigym.runs.record import RunRecord, read_runs
+from mjxbigym.runtime.identity import differing_keys, digest
+from mjxbigym.runtime.progress import say
 from mjxbigym.sim.engines import choose_physics
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.records import automatic_settings, binding_settings, recorded_settings, rollout_methods
-from mjxbigym.training.resumption import Resumption
+from mjxbigym.training.resume import ResumeFolder
 
 
 def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
@@ -71,7 +71,7 @@ def _begun_runs(config: TrainConfig, task: str) -> dict[Path, RunRecord]:
 
 
 def _is_begun(folder: Path) -> bool:
-    return Resumption(folder).exists() or (RunRecord.is_in(folder) and RunRecord.read(folder).status == "finished")
+    return ResumeFolder(folder).exists() or (RunRecord.is_in(folder) and RunRecord.read(folder).status == "finished")
 
 
 def _is_same_command(found: RunRecord, wanted: RunRecord) -> bool:

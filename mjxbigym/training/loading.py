@@ -7,31 +7,36 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.env import Env
-from mjxbigym.episode import Episode
-from mjxbigym.limits import Need, check_fit
-from mjxbigym.progress import progress_bar, say
-from mjxbigym.replay import Replay, ReplayState
+from mjxbigym.env.episode import Episode
+from mjxbigym.runtime.limits import Need, check_fit
+from mjxbigym.runtime.progress import progress_bar, say
 from mjxbigym.training.frames import BATCH, observations
+from mjxbigym.training.replay import Replay, ReplayState
 from mjxbigym.training.sizes import REPLAY_REMEDY
-from mjxbigym.types import Scaling
+from mjxbigym.types import Normalizer
 
 
-def fit_scaling(env: Env, demos: Sequence[Episode]) -> Scaling:
+def fit_normalizer(env: Env, demos: Sequence[Episode]) -> Normalizer:
     qpos = np.concatenate([demo.qpos for demo in demos])
     qvel = np.concatenate([demo.qvel for demo in demos])
-    return Scaling.fit(env.proprioception(jnp.asarray(qpos), jnp.asarray(qvel)), env.action_low, env.action_high)
+    states = env.sensors.proprioception(jnp.asarray(qpos), jnp.asarray(qvel))
+    if env.config.privileged:
+        privileged = jax.jit(env.privileged)
+        parts = [rows for demo in demos for rows in demo.render(env, privileged)]
+        states = jnp.concatenate([states, np.concatenate(parts)], axis=1)
+    return Normalizer.fit(states, env.action_low, env.action_high)
 
 
-def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], scaling: Scaling) -> ReplayState:
-    """Draws their pictures a few at a time, straight into the buffer, so that the host never holds them all."""
+def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], normalizer: Normalizer) -> ReplayState:
+    """Render their images a few at a time, straight into the buffer, so that the host never holds them all."""
     _check_room(replay, episodes)
     write = jax.jit(
-        lambda s, rows, seen: replay.write_observations(s, rows, scaling.standardise(seen)), donate_argnums=0
+        lambda s, rows, obs: replay.write_observations(s, rows, normalizer.standardise(obs)), donate_argnums=0
     )
     state, row, batch = jax.jit(replay.init)(), 0, np.arange(BATCH)
-    with progress_bar("Drawing episodes", replay.recorded_rows, "frame") as bar:
-        for real, seen in observations(env, episodes):
-            state = write(state, np.where(batch < real, row + batch, replay.rows), seen)
+    with progress_bar("Rendering episodes", replay.recorded_rows, "frame") as bar:
+        for real, obs in observations(env, episodes):
+            state = write(state, np.where(batch < real, row + batch, replay.rows), obs)
             row += real
             bar.update(real)
     return replay.close_recorded(

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 
-from mjxbigym.agents.passes import fitting_samples
-from mjxbigym.hardware import free_bytes
-from mjxbigym.limits import Need, bytes_of, check_fit
-from mjxbigym.progress import say
+from mjxbigym.agents.microbatches import fitting_samples
+from mjxbigym.runtime.hardware import free_bytes
+from mjxbigym.runtime.limits import Need, bytes_of, check_fit
+from mjxbigym.runtime.progress import say
 
 _MARGIN = 1.15  # for cuDNN's workspace, and for the gaps that an allocator leaves
 

@@ -4,45 +4,42 @@ from typing import Any
 
 import jax
 
-from mjxbigym.episode import Episode
-from mjxbigym.replay import ReplayState
-from mjxbigym.training.learning import Learner, Tally
-
-Carry = tuple[Any, jax.Array]  # the agent's state, and a key
+from mjxbigym.env.episode import Episode
+from mjxbigym.runs.budget import Budget
+from mjxbigym.training.learner import Learner, StepMetrics
+from mjxbigym.training.replay import ReplayState
 
 
 class OfflineLoop:
-    _carry: Carry
-    _stored: ReplayState
+    agent_state: Any
+    _key: jax.Array
+    _replay_state: ReplayState
 
-    def __init__(self, learner: Learner, stored: ReplayState, seed: int):
-        self._learner, self.replay = learner, learner.replay
+    def __init__(self, learner: Learner, replay_state: ReplayState, seed: int):
+        self._learner = learner
+        self.replay = learner.replay
         self._compiled_chunk = learner.jit_within_memory(self._chunk)
         agent_key, key = jax.random.split(jax.random.key(seed))
-        self.restore((learner.init(agent_key), key), stored)
+        self.restore((learner.init(agent_key), key), replay_state)
 
-    @property
-    def agent_state(self) -> Any:
-        return self._carry[0]
-
-    def advance(self, granted: int) -> tuple[Tally, list[Episode]]:
-        self._carry, tally = self._compiled_chunk(self._carry, self._stored, granted)
-        return jax.device_get(tally), []
+    def advance(self, budget: Budget, granted: int) -> StepMetrics:
+        (self.agent_state, losses), self._key = self._compiled_chunk(self.agent_state, self._key, self._replay_state, granted)
+        return StepMetrics(budget.charge(0, granted), jax.device_get(losses), [])
 
     def unfinished(self) -> list[Episode]:
         return []
 
-    def snapshot(self) -> tuple[Carry, ReplayState]:
-        return self._carry, self._stored
+    def snapshot(self) -> tuple[Any, ReplayState]:
+        return (self.agent_state, self._key), self._replay_state
 
-    def restore(self, progress: Carry, stored: ReplayState) -> None:
-        self._carry, self._stored = self._learner.devices.replicate((progress, stored))
+    def restore(self, saved: Any, replay_state: ReplayState) -> None:
+        (self.agent_state, self._key), self._replay_state = self._learner.devices.replicate((saved, replay_state))
 
-    def _chunk(self, carry: Carry, stored: ReplayState, granted: jax.Array) -> tuple[Carry, Tally]:
-        def update(_: jax.Array, so_far: tuple[Carry, Tally]) -> tuple[Carry, Tally]:
-            (agent, key), tally = so_far
-            key, learning_key = jax.random.split(key)
-            agent, metrics = self._learner.update(agent, stored, learning_key)
-            return (agent, key), tally.with_update(metrics)
+    def _chunk(self, agent_state: Any, key: jax.Array, replay_state: ReplayState, granted: jax.Array) -> Any:
+        def update(_: jax.Array, carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+            learnt, key = carry
+            key, update_key = jax.random.split(key)
+            return self._learner.update(learnt, replay_state, update_key), key
 
-        return jax.lax.fori_loop(0, granted, update, (carry, self._learner.no_updates(carry[0], stored)))
+        learnt = agent_state, self._learner.no_losses(agent_state, replay_state)
+        return jax.lax.fori_loop(0, granted, update, (learnt, key))

@@ -1,103 +1,155 @@
-"""The online loop, which runs steps on the device or from the host and restarts the episodes that end."""
+"""The online loop. At each step the collector plays, the agent is updated, and replay stores the step."""
 
-import itertools
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import math
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
-from mjxbigym.env import Env
-from mjxbigym.episode import Episode
-from mjxbigym.hardware import run_on_host
-from mjxbigym.replay import ReplayState
-from mjxbigym.state import EnvState
-from mjxbigym.training.learning import Learner, Tally
-from mjxbigym.training.online_step import LoopState, OnlineStep
-from mjxbigym.training.starts import training_starts
+from mjxbigym.env import Env, EnvState
+from mjxbigym.env.episode import Episode
+from mjxbigym.policies.actor import ActorCarry
+from mjxbigym.policies.learned import ExploringPolicy
+from mjxbigym.rollout.collector import Collected, Collector
+from mjxbigym.rollout.recorder import Moment, Recording, Step
+from mjxbigym.rollout.starts import Slots, StartQueue, training_starts
+from mjxbigym.runs.budget import Budget
+from mjxbigym.training.learner import Learner, StepMetrics
+from mjxbigym.training.replay import ReplayState
+from mjxbigym.types import Metrics, Observation, Transition, take
+
+_POOLED_STEPS = 3  # the pool holds a start for every slot at each of so many steps
 
 
-class HostChunk:
-    """`OnlineStep.chunk` for the native engine, whose physics runs on the host while the device updates.
+class OnlineSnapshot(struct.PyTreeNode):
+    """All that a run needs to continue, but for its replay. The names of the fields are those in its saved state."""
 
-    Python waits only for actions and for the physics, so the device always has work queued.
-    """
-
-    def __init__(self, env: Env, learner: Learner, step: OnlineStep):
-        self._env, self._devices = env, learner.devices
-        self._act = jax.jit(step.act)
-        self._update = learner.jit_within_memory(step.update)
-        self._store = jax.jit(step.store, donate_argnums=0)
-        self._physics = ThreadPoolExecutor(1, "physics")
-
-    def __call__(self, state: LoopState, tally: Tally, granted: int) -> tuple[LoopState, Tally]:
-        agent, state = state.agent, state.replace(agent=None)
-        while granted:
-            actor, action = self._act(agent, state.actor, state.observation, state.key)
-            stepping = self._physics.submit(run_on_host, self._env.drive, state.env, action)
-            updates = min(self._env.num_envs, granted)
-            for _ in range(updates):
-                agent, tally = self._update((agent, tally), state.replay, state.key)
-            stepped = stepping.result()
-            env = self._devices.replicate(jax.device_put(stepped))
-            state, tally = self._store(state, tally, actor, action, env, self._env.observe(env))
-            granted = 0 if stepped.done[:updates].any() else granted - updates
-        return state.replace(agent=agent), tally
+    agent: Any
+    env: EnvState
+    observation: Observation
+    seed: jax.Array
+    actor: ActorCarry
+    recording: Recording
+    key: jax.Array
+    started: jax.Array  # int32 [], episodes so far
 
 
 class OnlineLoop:
-    """Runs chunks of steps. A chunk stops early when an episode ends, because layouts are drawn on the host."""
+    """An update reads only earlier steps, so it runs beside the physics of its own step.
 
-    def __init__(self, env: Env, learner: Learner, stored: ReplayState, seed: int):
-        self._env, self._learner, self._seed = env, learner, seed
+    The host reads each step one step late, so the device always has work queued.
+    """
+
+    def __init__(self, env: Env, learner: Learner, replay_state: ReplayState, seed: int, updates_per_interaction: float = 1):
+        self._env = env
+        self._learner = learner
+        self._seed = seed
+        self._update_ratio = Fraction(str(updates_per_interaction))
         self.replay = learner.replay
-        step = OnlineStep(env, learner)
-        self._begin = jax.jit(step.begin_episodes, donate_argnums=0)
-        self._chunk: Callable[..., tuple[LoopState, Tally]] = (
-            HostChunk(env, learner, step) if env.engine.on_host else learner.jit_within_memory(step.chunk)
-        )
+        self.collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
+        self._update = learner.jit_within_memory(self.update)
+        self._store = jax.jit(self.store, donate_argnums=0)
 
-        self._starts = training_starts(env, seed, skipped=0)
-        everywhere = np.ones(env.num_envs, bool)
-        seeds, starts = self._take_starts(everywhere)
-        state = learner.devices.replicate(step.initial_state(stored, starts, jax.random.key(seed)))
-        self.state: LoopState = self._begin(state, starts, env.observe(starts), seeds, everywhere)
-        self._no_updates = jax.device_get(learner.no_updates(self.state.agent, self.state.replay))
+        agent_key, self._key = jax.random.split(jax.random.key(seed))
+        self.agent_state = learner.init(agent_key)
+        self._recording = Recording.empty(env, env.num_envs, min(env.task.time_limit, self.replay.lane_rows))
+        self._open_pool(started=0)
+        self.state, restarted = self.collector.restart(self.state)
+        self._count_starts(restarted)
+        begin = jax.jit(self._begin, donate_argnums=0)
+        self.replay_state = begin(learner.devices.replicate(replay_state), self.state.slots.obs, restarted)
+        self._no_losses = jax.device_get(learner.no_losses(self.agent_state, self.replay_state))
 
-    @property
-    def agent_state(self) -> Any:
-        return self.state.agent
+    def advance(self, budget: Budget, granted: int) -> StepMetrics:
+        """Take `granted` interactions. If they do not fill the last step, only its first slots take part."""
+        size = self._env.num_envs
+        self._losses = self._learner.devices.replicate(jax.device_put(self._no_losses))
+        unread: list[tuple[Budget, Step, jax.Array]] = []
+        ended: list[tuple[Budget, Episode]] = []
+        for first in range(0, granted, size):
+            if self._unused < (1 + len(unread)) * size:
+                ended += self._read(unread)
+                self._refill()
+            interactions = min(size, granted - first)
+            updates = math.floor(self._update_ratio * (budget.interactions + interactions)) - budget.updates
+            budget = budget.charge(interactions, updates)
+            self._key, noise_key, update_key = _split_in_three(self._key)
+            weights = self.agent_state, noise_key
+            learn = partial(self._learn, updates, update_key)
+            self.state, collected = self.collector.step(weights, self.state, np.arange(size) < interactions, learn)
+            self.replay_state = self._store(self.replay_state, collected, self.state.slots.obs)
+            ended += self._read(unread)
+            unread.append((budget, collected.step, collected.restarted))
+        ended += self._read(unread)
+        return StepMetrics(budget, jax.device_get(self._losses), ended)
 
-    def advance(self, granted: int) -> tuple[Tally, list[Episode]]:
-        """Take up to `granted` interactions. Episodes that ended are reported, and replaced by new ones."""
-        tally = self._learner.devices.replicate(jax.tree.map(jnp.array, self._no_updates))
-        self.state, tally = self._chunk(self.state, tally, granted)
-        done = np.array(self.state.env.done)
-        finished = self._episodes(done)
-        if finished:
-            seeds, starts = self._take_starts(done)
-            self.state = self._begin(self.state, starts, self._env.observe(starts), seeds, done)
-        return jax.device_get(tally), finished
+    def update(self, learnt: tuple[Any, Metrics], replay_state: ReplayState, key: jax.Array, number: int) -> Any:
+        """Make the update of this `number` within a step. `learnt` is the agent's state and the sums of its losses."""
+        return self._learner.update(learnt, replay_state, jax.random.fold_in(key, number))
+
+    def store(self, replay_state: ReplayState, collected: Collected, next_obs: Observation) -> ReplayState:
+        env = collected.ended.env
+        obs = self._learner.normalizer.standardise(collected.ended.obs)  # type: ignore[arg-type]
+        transition = Transition(collected.step.action, obs, env.reward, env.terminated, env.truncated)
+        replay_state = self.replay.add(replay_state, transition, collected.step.played)
+        return self._begin(replay_state, next_obs, collected.restarted)
 
     def unfinished(self) -> list[Episode]:
-        return self._episodes(np.array(self.state.env.steps) > 0)
+        now = jax.device_get(Moment.of(self.state.slots))
+        return [self._recording.episode(slot, take(now, slot)) for slot in np.flatnonzero(now.steps).tolist()]
 
-    def snapshot(self) -> tuple[LoopState, ReplayState]:
-        return self.state.replace(replay=None), self.state.replay
+    def snapshot(self) -> tuple[OnlineSnapshot, ReplayState]:
+        slots = self.state.slots
+        episodes: Any = slots.env, slots.obs, slots.seed, self.state.carry, self._recording
+        return OnlineSnapshot(self.agent_state, *episodes, self._key, np.int32(self._started)), self.replay_state  # type: ignore[call-arg]
 
-    def restore(self, progress: LoopState, stored: ReplayState) -> None:
-        self.state = self._learner.devices.replicate(progress.replace(replay=stored))
-        self._starts = training_starts(self._env, self._seed, skipped=int(progress.started))
+    def restore(self, saved: OnlineSnapshot, replay_state: ReplayState) -> None:
+        self._recording = jax.tree.map(np.array, saved.recording)
+        self._key = saved.key
+        self._open_pool(int(saved.started))
+        state = self.state.replace(slots=Slots(saved.env, saved.seed, saved.observation), carry=saved.actor)
+        on_devices = self._learner.devices.replicate(jax.device_put((state, saved.agent, replay_state)))
+        self.state, self.agent_state, self.replay_state = on_devices
 
-    def _episodes(self, mask: np.ndarray) -> list[Episode]:
-        recording = self.state.recording
-        env = self.state.env
-        seeds = np.array(self.state.actor.seed).tolist()
-        return [recording.episode(env, slot, seeds[slot]) for slot in np.flatnonzero(mask).tolist()]
+    def _learn(self, updates: int, key: jax.Array) -> None:
+        for number in range(updates):
+            learnt = self.agent_state, self._losses
+            self.agent_state, self._losses = self._update(learnt, self.replay_state, key, number)
 
-    def _take_starts(self, mask: np.ndarray) -> tuple[np.ndarray, EnvState]:
-        """Seeds and states, whose rows in `mask` are fresh episodes."""
-        fresh = [(np.uint32(seed), start) for seed, start in itertools.islice(self._starts, mask.sum())]
-        return self._learner.devices.replicate(jax.tree.map(lambda *rows: np.stack(rows)[np.cumsum(mask) - 1], *fresh))
+    def _begin(self, replay_state: ReplayState, obs: Observation, mask: jax.Array) -> ReplayState:
+        replay_state = self.replay.begin(replay_state, self._learner.normalizer.standardise(obs), mask)
+        return self._learner.devices.replicate(replay_state)
+
+    def _read(self, unread: list[tuple[Budget, Step, jax.Array]]) -> list[tuple[Budget, Episode]]:
+        """Empty `unread`, and return the episodes that those steps ended, each with the budget spent by then."""
+        ended = []
+        while unread:
+            budget, step, restarted = unread.pop(0)
+            self._count_starts(restarted)
+            ended += [(budget, episode) for episode in self._recording.add(jax.device_get(step)).values()]
+        return ended
+
+    def _count_starts(self, restarted: jax.Array) -> None:
+        count = int(np.sum(np.asarray(restarted)))
+        self._started += count
+        self._unused -= count
+
+    def _open_pool(self, started: int) -> None:
+        size = self._env.num_envs
+        self._started = started
+        self._unused = _POOLED_STEPS * size
+        self._queue = StartQueue(self._env, training_starts(self._env, self._seed, started), self._unused, observed=True)
+        self.state = self._learner.devices.replicate(jax.device_put(self.collector.init(self._queue.refill(), size)))
+
+    def _refill(self) -> None:
+        pool = self._queue.refill(int(self.state.pool.taken))
+        self._unused = int(pool.available)
+        self.state = self.state.replace(pool=self._learner.devices.replicate(jax.device_put(pool)))
+
+
+@jax.jit
+def _split_in_three(key: jax.Array) -> tuple[jax.Array, ...]:
+    return tuple(jax.random.split(key, 3))

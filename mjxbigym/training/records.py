@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from mjxbigym.agents.content import agent_content
 from mjxbigym.env import Env
-from mjxbigym.identity import digest
-from mjxbigym.paper import data_departures, reference_for, setting_departures
-from mjxbigym.provenance import describe_choices, fingerprint, machine, simulation_departures
-from mjxbigym.runs import RunRecord
+from mjxbigym.env.config import OBSERVATION_SETTINGS, EnvConfig
+from mjxbigym.env.fingerprint import describe_choices, fingerprint, simulation_departures
+from mjxbigym.policies.content import agent_content
+from mjxbigym.runs.paper import data_departures, reference_for, setting_departures
+from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime.identity import digest
+from mjxbigym.runtime.machine import machine
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.rollouts import Rollouts
 
@@ -21,7 +23,7 @@ _FREE_SETTINGS = ("out", "platform", "devices", "wandb", "dry_run", "on_change")
 def first_record(config: TrainConfig, env: Env, rollouts: Sequence[Rollouts]) -> RunRecord:
     demos = config.demos.describe(env.task)
     sources = [run.describe() for run in rollouts]
-    chosen = {"engine": env.engine_name, "wbc": env.wbc.name, "physics": env.physics, "renderer": env.renderer_name}
+    chosen = {name: getattr(env.config, name) for name in ("engine", "wbc", "physics", "renderer")}
     settings = recorded_settings(replace(config, task=env.task.name)) | chosen
     made_by = rollout_methods(sources)
     shared = binding_settings(settings) | {
@@ -65,8 +67,11 @@ def automatic_settings(config: TrainConfig) -> list[str]:
 
 
 def binding_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that can change a result. Data is known by its content, and not by where it lies."""
-    bound = {key: value for key, value in settings.items() if key not in _FREE_SETTINGS}
+    """Keep the settings that can change a result. Data is known by its content, and not by where it lies."""
+    # Runs from before a setting existed had its default, so it binds only with another value.
+    defaults = {name: getattr(EnvConfig(), name) for name in OBSERVATION_SETTINGS} | {"updates_per_interaction": 1}
+    unset = [*_FREE_SETTINGS, *(name for name, default in defaults.items() if settings.get(name) == default)]
+    bound = {key: value for key, value in settings.items() if key not in unset}
     # The sizes of buffers and microbatches change nothing either, so they count as unset.
     return bound | {
         "max_contacts": None,

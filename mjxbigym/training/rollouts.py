@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env.config import OBSERVATION_SETTINGS
+from mjxbigym.env.episode import Episode
+from mjxbigym.env.fingerprint import differences, fingerprint
+from mjxbigym.env.released import upgraded_fingerprint
 from mjxbigym.errors import UserError
-from mjxbigym.identity import digest
-from mjxbigym.provenance import differences, fingerprint
-from mjxbigym.released import upgraded_fingerprint
-from mjxbigym.runs import RunRecord, find_runs
+from mjxbigym.runs.record import RunRecord, find_runs
+from mjxbigym.runtime.identity import digest
 
 EPISODES = "episodes"
 
-# Pictures are drawn again, and every engine plays the same scene. All else in a fingerprint must agree.
-_MAY_DIFFER = ("engine", "mujoco", "renderer")
+# Images are rendered again, and every engine plays the same scene. All else in a fingerprint must agree.
+_MAY_DIFFER = ("engine", "mujoco", "renderer", *OBSERVATION_SETTINGS)
 
 
 @dataclass(frozen=True)

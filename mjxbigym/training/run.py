@@ -7,35 +7,35 @@ from pathlib import Path
 
 import jax
 
-from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import OnlineAgentConfig
-from mjxbigym.agents.content import acting_digest, agent_content
-from mjxbigym.devices import Devices, check_platform
-from mjxbigym.env import Env, make
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, EnvConfig
+from mjxbigym.env.episode import Episode
+from mjxbigym.env.fingerprint import describe_choices
 from mjxbigym.errors import UserError
-from mjxbigym.locks import claimed
-from mjxbigym.progress import say
-from mjxbigym.provenance import describe_choices
-from mjxbigym.replay import Replay
-from mjxbigym.runs import RunRecord
+from mjxbigym.policies.actor import Actor
+from mjxbigym.policies.content import acting_digest, agent_content
+from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime.devices import Devices, check_platform
+from mjxbigym.runtime.locks import claimed
+from mjxbigym.runtime.progress import say
 from mjxbigym.tasks import get_task
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.dashboard import open_dashboard
 from mjxbigym.training.earlier import earlier_choices, mention_other_code, place_run
-from mjxbigym.training.learning import Learner, Loop
-from mjxbigym.training.loading import fit_scaling, load_replay
+from mjxbigym.training.learner import Learner, Loop
+from mjxbigym.training.loading import fit_normalizer, load_replay
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
 from mjxbigym.training.records import first_record
-from mjxbigym.training.resumption import Resumption
+from mjxbigym.training.replay import Replay
+from mjxbigym.training.resume import ResumeFolder
 from mjxbigym.training.rollouts import Rollouts, find_rollouts, online_runs
 from mjxbigym.training.sizes import agent_shapes, check_demonstrations, check_sizes, lane_rows
-from mjxbigym.training.spending import Spending
+from mjxbigym.training.trainer import Trainer
 
 
 def check_data(config: TrainConfig) -> None:
-    """That the run will find its task and its data. It starts no device, and makes and fetches nothing."""
+    """Check that the run will find its task and its data. It starts no device, and makes and fetches nothing."""
     task = get_task(config.task)
     config.demos.check(task)
     config.agent.check_data(fetch=False)
@@ -55,7 +55,7 @@ def train(config: TrainConfig) -> Path:
     if record.status != "finished":
         config.agent.check_data(fetch=True)
         check_demonstrations(config, env)
-        acting = acting_digest(config.agent, *agent_shapes(config.agent, env))
+        acting = acting_digest(*agent_shapes(config.agent, env))
         folder.mkdir(parents=True, exist_ok=True)
         in_use = f"Another process is training in {folder}. Wait for it, or choose another seed."
         with claimed(folder / ".lease", in_use):
@@ -66,7 +66,7 @@ def train(config: TrainConfig) -> Path:
                 _train_in(folder, replace(record, acting=acting), config, env, rollouts, devices)
                 say(f"Finished {folder}")
                 return folder
-    Resumption(folder).discard()
+    ResumeFolder(folder).discard()
     say(f"This run is already finished: {folder}")
     return folder
 
@@ -85,27 +85,16 @@ def _train_in(
     record = replace(record, demo_seeds=[demo.seed for demo in demos])
     record.write(folder)
     with _noting_how_it_ends(folder), open_dashboard(config.wandb, record, folder, env) as dashboard:
-        actor = Actor(config.agent.build(env.action_size), config.agent, fit_scaling(env, demos))
+        actor = Actor(config.agent, env.spec, env.action_size)
         recorded = demos + [episode for run in rollouts for episode in run.episodes]
-        loop = _make_loop(config, env, actor, recorded, devices)
-        Spending(budget, loop, actor, folder, record).run(config.num_envs, dashboard)
+        learner = Learner(actor, fit_normalizer(env, demos), _make_replay(config, env, recorded), devices)
+        Trainer(budget, _make_loop(config, env, learner, recorded), learner, folder, record).run(config.num_envs, dashboard)
 
 
 def _make_env(config: TrainConfig) -> Env:
     task = get_task(config.task)
     earlier = earlier_choices(config, task.name)
-    chosen = {"engine": config.engine, "wbc": config.wbc, "physics": config.physics} | earlier
-    env = make(
-        task,
-        config.num_envs,
-        chosen["engine"],
-        chosen["wbc"],
-        chosen["physics"],
-        None if chosen["engine"] == "native" else config.max_contacts,
-        config.blank_cameras,
-        scene=config.scene,
-        renderer=config.renderer,
-    )
+    env = Env(task, config.num_envs, EnvConfig.of(vars(config), **earlier))
     if "engine" in earlier:
         env.engine_reason = "as when the run began"
     if "wbc" in earlier:
@@ -125,9 +114,13 @@ def _noting_how_it_ends(folder: Path) -> Iterator[None]:
         raise
 
 
-def _make_loop(config: TrainConfig, env: Env, actor: Actor, recorded: Sequence[Episode], devices: Devices) -> Loop:
-    replay = Replay(env.state_size, env.action_size, sum(len(episode) + 1 for episode in recorded))
-    if online := isinstance(config.agent, OnlineAgentConfig):
-        replay = replace(replay, lanes=env.num_envs, lane_rows=lane_rows(config, env))
-    learner, stored = Learner(actor, replay, devices), load_replay(replay, env, recorded, actor.scaling)
-    return OnlineLoop(env, learner, stored, config.seed) if online else OfflineLoop(learner, stored, config.seed)
+def _make_replay(config: TrainConfig, env: Env, recorded: Sequence[Episode]) -> Replay:
+    lanes = (env.num_envs, lane_rows(config, env)) if isinstance(config.agent, OnlineAgentConfig) else ()
+    return Replay(env.spec, env.action_size, sum(len(episode) + 1 for episode in recorded), *lanes)
+
+
+def _make_loop(config: TrainConfig, env: Env, learner: Learner, recorded: Sequence[Episode]) -> Loop:
+    replay_state = load_replay(learner.replay, env, recorded, learner.normalizer)
+    if learner.replay.lanes:
+        return OnlineLoop(env, learner, replay_state, config.seed, config.updates_per_interaction)
+    return OfflineLoop(learner, replay_state, config.seed)

@@ -6,22 +6,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.agents.actor import Actor
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.workers import BATCH
 from mjxbigym.env import Env
-from mjxbigym.limits import FRAME_BYTES, Need, bytes_of, check_fit
-from mjxbigym.paper import agent_settings
+from mjxbigym.policies.actor import Actor
 from mjxbigym.protocol import DEMONSTRATIONS
+from mjxbigym.runs.paper import agent_settings
+from mjxbigym.runtime.limits import Need, bytes_of, check_fit
 from mjxbigym.training.config import TrainConfig
-from mjxbigym.types import Scaling
+from mjxbigym.types import Normalizer, Weights
 
 REPLAY_REMEDY = "Use fewer demonstrations or rollouts, or give an online agent a lower agent.replay_capacity."
 
 
 def lane_rows(config: TrainConfig, env: Env) -> int:
-    """No more than the run needs. Each episode takes one extra row; there are enough if they average 20 steps."""
+    """Set aside no more rows than the run needs.
+
+    Each episode takes one extra row, and there are enough of those if episodes average 20 steps.
+    """
     steps = config.fresh_budget.steps_per_env(env.num_envs)
     kept = min(steps, max(config.agent.replay_capacity // env.num_envs, env.task.time_limit))
     return kept + kept // 20 + 2
@@ -29,16 +32,16 @@ def lane_rows(config: TrainConfig, env: Env) -> int:
 
 def check_sizes(config: TrainConfig, env: Env) -> None:
     """It needs only arithmetic, so it comes before `agent_shapes`, which runs the agent's code."""
-    agent, stack = config.agent, config.agent.frame_stack * FRAME_BYTES
+    agent, stack = config.agent, config.agent.frame_stack * env.spec.bytes
     samples = stack + 4 * agent.horizon.planned * env.action_size
     settings = ["agent.batch_size", *["agent.demo_batch_size"] * bool(agent.batch_sizes[1]), "agent.frame_stack"]
     remedy = f"Lower {' or '.join(dict.fromkeys([*settings, *_enlarged(agent)]))}."
     needs = [Need("an update's batch", sum(agent.batch_sizes) * samples / config.devices, remedy)]
     if isinstance(agent, OnlineAgentConfig):
-        in_progress = env.num_envs * (2 * stack + env.episode_bytes)
+        in_progress = env.num_envs * (2 * stack + 3 * env.spec.bytes + env.episode_bytes)
         needs.append(Need("the episodes in progress", in_progress, "Lower num_envs."))
         remedy = REPLAY_REMEDY if env.num_envs == 1 else "Lower num_envs, or else agent.replay_capacity."
-        needs.append(Need("replay", env.num_envs * lane_rows(config, env) * FRAME_BYTES, remedy))
+        needs.append(Need("replay", env.num_envs * lane_rows(config, env) * env.spec.bytes, remedy))
     check_fit(needs)
 
 
@@ -46,22 +49,22 @@ def check_demonstrations(config: TrainConfig, env: Env) -> None:
     """Making thousands takes hours, so the first few say whether all will fit."""
     if config.demos.source == "scripted" and (count := config.demos.count or 0) > DEMONSTRATIONS:
         shortest = min(len(demo) for demo in scripted_demos(env, BATCH))
-        check_fit([Need("the demonstrations' images", count * shortest * FRAME_BYTES, "Lower demos.count.")])
+        check_fit([Need("the demonstrations' images", count * shortest * env.spec.bytes, "Lower demos.count.")])
 
 
-def agent_shapes(config: AgentConfig, env: Env) -> tuple[Any, Scaling]:
-    """The shapes of what a checkpoint holds. It refuses an agent whose state cannot fit."""
-    scaling = Scaling(jnp.zeros(env.state_size), jnp.ones(env.state_size), env.action_low, env.action_high)
-    actor = Actor(config.build(env.action_size), config, scaling)
+def agent_shapes(config: AgentConfig, env: Env) -> tuple[Actor, Weights]:
+    """Return an actor, and the shapes of what its checkpoints hold. It refuses an agent whose state cannot fit."""
+    normalizer = Normalizer(jnp.zeros(env.state_size), jnp.ones(env.state_size), env.action_low, env.action_high)
+    actor = Actor(config, env.spec, env.action_size)
 
     def first_state() -> tuple[Any, Any]:
-        state = actor.agent.init(actor.init(jnp.zeros(1, jnp.uint32)).stack, jax.random.key(0))
+        state = actor.agent.init(actor.init(1).stack, jax.random.key(0))
         return state, actor.agent.policy_params(state)
 
     state, params = jax.eval_shape(first_state)
     remedy = f"Lower {' or '.join(_enlarged(config)) or 'the sizes of its networks'}."
     check_fit([Need("the agent's weights and its optimiser", bytes_of(state), remedy)])
-    return params, scaling
+    return actor, Weights(params, normalizer)
 
 
 def _enlarged(config: AgentConfig) -> list[str]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.errors import UserError
-from mjxbigym.files import UNREADABLE_ARCHIVE
+from mjxbigym.runtime.files import UNREADABLE_ARCHIVE
 from mjxbigym.wbc.network import FRAME_SIZE, HISTORY, OUTPUT_SIZE, VELOCITY_ESTIMATES, Layers, Network, Networks
 
 WEIGHTS = Path(__file__).with_name("builtin.npz")

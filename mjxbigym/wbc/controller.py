@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from mjxbigym.runtime.hardware import on_cpu
+from mjxbigym.runtime.tracing import map_in_groups
 from mjxbigym.sim import joints
 from mjxbigym.sim.pelvis import angular_velocity, gravity_direction
 from mjxbigym.wbc.network import FRAME_SIZE, HISTORY, OUTPUT_SIZE, Networks
@@ -19,6 +21,7 @@ _SENSED = np.r_[joints.LOWER_BODY, joints.ARMS]
 _SENSED_REST = np.r_[STANCE, np.zeros(len(joints.ARMS), np.float32)]
 _VELOCITY_SCALE = np.array([2, 2, 0.5], np.float32)
 _GYRO_RANGE = 34.9  # rad/s
+_CPU_GROUP = 8  # robots for each call of the networks on a CPU
 
 
 class Command(struct.PyTreeNode):
@@ -46,7 +49,7 @@ class ControllerState(struct.PyTreeNode):
 def control(
     networks: Networks, state: ControllerState, qpos: jax.Array, qvel: jax.Array, command: Command
 ) -> tuple[ControllerState, jax.Array]:
-    """The new state, and position targets [N, 15] for the legs and the waist."""
+    """Return the new state, and position targets [N, 15] for the legs and the waist."""
     zeros = jnp.zeros_like(command.pitch)
     frame = [
         # As upstream, the networks see velocity and height one step late, but pitch at once.
@@ -59,7 +62,12 @@ def control(
         state.output,
     ]
     history = jnp.concatenate([state.history[:, FRAME_SIZE:], *frame], axis=1)
-    output = jnp.where(command.walking[:, None], networks.walk(history), networks.balance(history))
+
+    def run_networks(history: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return networks.walk(history), networks.balance(history)
+
+    outputs = map_in_groups(run_networks, history, _CPU_GROUP) if on_cpu() else run_networks(history)
+    output = jnp.where(command.walking[:, None], *outputs)
     targets = jnp.clip(STANCE + 0.25 * output, *joints.limits_of(joints.LOWER_BODY))
     targets = jnp.where(jnp.isfinite(targets).all(1, keepdims=True), targets, STANCE)
     return ControllerState(history, output, command.velocity, command.height), targets

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import onnx
 import pooch
 
-from mjxbigym.cache import cache_folder, filling
-from mjxbigym.downloads import download
 from mjxbigym.errors import UserError
+from mjxbigym.runtime.cache import cache_folder, filling
+from mjxbigym.runtime.downloads import download
 from mjxbigym.wbc.network import Layers, Network, Networks
 
 URL = (

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from mjxbigym.downloads import DownloadError
 from mjxbigym.errors import check_choice
-from mjxbigym.progress import say
+from mjxbigym.runtime.downloads import DownloadError
+from mjxbigym.runtime.progress import say
 from mjxbigym.wbc.builtin import load_builtin
 from mjxbigym.wbc.groot import SHA256, cached, check_groot, load_groot
 from mjxbigym.wbc.network import Networks

@@ -14,8 +14,8 @@ from mjxbigym.agents.cqn_as import losses, zoom
 from mjxbigym.agents.cqn_as.critic import Critic
 from mjxbigym.agents.cqn_as.projections import PROJECTIONS
 from mjxbigym.agents.encoder import Encoder, check_encoder
+from mjxbigym.agents.microbatches import accumulate_gradients
 from mjxbigym.agents.normalisation import LayerNorm
-from mjxbigym.agents.passes import accumulate_gradients
 from mjxbigym.errors import check_choice
 from mjxbigym.types import Batch, Horizon, Metrics, Observation, Params
 
@@ -81,7 +81,7 @@ class CQNAS:
 
     def init(self, observation: Observation, key: jax.Array) -> CQNASState:
         encoder_key, critic_key = jax.random.split(key)
-        features, encoder = self.encoder.init_with_output(encoder_key, observation.rgb)
+        features, encoder = self.encoder.init_with_output(encoder_key, observation.pixels)
         centres = jnp.zeros((len(features), self.config.levels, *self._plan_shape))
         critic = self.critic.init(critic_key, features, observation.state, centres)
         params = {"encoder": encoder, "critic": critic}
@@ -92,7 +92,7 @@ class CQNAS:
         return {"encoder": state.params["encoder"], "critic": state.target_critic}
 
     def plan(self, params: Params, observation: Observation, keys: jax.Array) -> jax.Array:
-        features = self.encoder.apply(params["encoder"], observation.rgb)
+        features = self.encoder.apply(params["encoder"], observation.pixels)
         return self.greedy(params["critic"], features, observation.state, keys)
 
     def update(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[CQNASState, Metrics]:
@@ -129,7 +129,7 @@ class CQNAS:
     def target(self, state: CQNASState, batch: Batch, keys: jax.Array) -> jax.Array:
         """Double Q-learning over one step: each (level, step, entry) bootstraps from the same one at the next state."""
         after = batch.next_observation
-        features = self.encoder.apply(state.params["encoder"], after.rgb)
+        features = self.encoder.apply(state.params["encoder"], after.pixels)
         action = self.greedy(state.params["critic"], features, after.state, keys)
         chosen, centres = zoom.encode(action, self.config.levels, self.config.bins)
         logits = self.critic.apply(state.target_critic, features, after.state, centres)
@@ -143,7 +143,7 @@ class CQNAS:
     ) -> tuple[jax.Array, Metrics]:
         """This microbatch's share of the mean TD loss of all `samples`, and of the cloning losses of all `demos`."""
         chosen, centres = zoom.encode(batch.action, self.config.levels, self.config.bins)
-        features = self.encoder.apply(params["encoder"], batch.observation.rgb)
+        features = self.encoder.apply(params["encoder"], batch.observation.pixels)
         logits = self.critic.apply(params["critic"], features, batch.observation.state, centres)
         spacing = 2 * self.config.value_limit / (self.config.atoms - 1)
         by_entry = losses.compute(logits, chosen, target, spacing, self.config.margin)

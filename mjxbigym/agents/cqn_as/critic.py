@@ -13,7 +13,7 @@ from mjxbigym.agents.cqn_as.gru import GRUWeights, run_grus
 from mjxbigym.agents.cqn_as.losses import Logits
 from mjxbigym.agents.normalisation import LayerNorm
 from mjxbigym.agents.products import Dense, as_activation, product
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 
 _Dense = partial(Dense, use_bias=False, kernel_init=nn.initializers.orthogonal())
 _NEVER = -1e9  # a logit

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxbigym.agents.products import kernel_gradient, matmul, product, stored
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 
 
 class Weights(NamedTuple):

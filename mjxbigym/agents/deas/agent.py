@@ -100,7 +100,7 @@ class DEAS:
         config = self.config
         x = self.embedding.apply(params["embedding"], batch.observation)
         q_logits = self.critic.apply(params["critic"], x, batch.action)
-        critic_loss = optax.softmax_cross_entropy(q_logits, self.histogram.blur(target)[:, None]).mean()
+        critic_loss = optax.softmax_cross_entropy(q_logits, self.histogram.hl_gauss(target)[:, None]).mean()
 
         # Expectile regression (Kostrikov et al., 2022), towards the whole distribution of the lower target head.
         both = self.critic.apply(target_critic, jax.lax.stop_gradient(x), batch.action)

@@ -14,7 +14,7 @@ class Histogram:
 
     bins: int
 
-    def blur(self, value: jax.Array) -> jax.Array:
+    def hl_gauss(self, value: jax.Array) -> jax.Array:
         """A normal distribution round each `value` [...], cut to the bins: [..., bins]."""
         position = jnp.clip(value, 0, 1)[..., None] * self.bins  # far outside, the cut would leave 0 / 0
         below = jax.scipy.stats.norm.cdf(jnp.arange(self.bins + 1), position, _BLUR)

@@ -24,7 +24,7 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self, observation: Observation) -> jax.Array:
-        features = Encoder(self.channels, self.first_stride, name="encoder")(observation.rgb)
+        features = Encoder(self.channels, self.first_stride, name="encoder")(observation.pixels)
         return Trunk(self.feature_width, name="trunk")(features, observation.state)
 
 

@@ -74,7 +74,7 @@ class DrQV2:
 
     def init(self, observation: Observation, key: jax.Array) -> DrQV2State:
         encoder_key, actor_key, critic_key = jax.random.split(key, 3)
-        features, encoder = self.encoder.init_with_output(encoder_key, observation.rgb)
+        features, encoder = self.encoder.init_with_output(encoder_key, observation.pixels)
         action, actor = self.actor.init_with_output(actor_key, features, observation.state)
         critic = self.critic.init(critic_key, features, observation.state, action)
         value = {"encoder": encoder, "critic": critic}
@@ -86,7 +86,7 @@ class DrQV2:
         return {"encoder": state.value.params["encoder"], "actor": state.actor.params}
 
     def plan(self, params: Params, observation: Observation, keys: jax.Array) -> jax.Array:
-        features = self.encoder.apply(params["encoder"], observation.rgb)
+        features = self.encoder.apply(params["encoder"], observation.pixels)
         return self.actor.apply(params["actor"], features, observation.state)[:, None]
 
     def update(self, state: DrQV2State, batch: Batch, key: jax.Array) -> tuple[DrQV2State, Metrics]:
@@ -109,7 +109,7 @@ class DrQV2:
     def target(self, state: DrQV2State, batch: Batch, noise: jax.Array) -> jax.Array:
         """Clipped double Q-learning (Fujimoto et al., 2018): a value [B], not a distribution."""
         after = batch.next_observation
-        features = self.encoder.apply(state.value.params["encoder"], after.rgb)
+        features = self.encoder.apply(state.value.params["encoder"], after.pixels)
         action = self.smooth(self.actor.apply(state.actor.params, features, after.state), noise)
         q = self.expected(self.critic.apply(state.target_critic, features, after.state, action))
         return batch.reward + batch.discount * q.min(1)
@@ -117,7 +117,7 @@ class DrQV2:
     def critic_loss(
         self, params: Params, batch: Batch, target: jax.Array
     ) -> tuple[jax.Array, tuple[jax.Array, Metrics]]:
-        features = self.encoder.apply(params["encoder"], batch.observation.rgb)
+        features = self.encoder.apply(params["encoder"], batch.observation.pixels)
         logits = self.critic.apply(params["critic"], features, batch.observation.state, batch.action[:, 0])
         loss = optax.softmax_cross_entropy(logits, self.two_hot(target)[:, None]).sum(1).mean()
         return loss, (features, {"critic_loss": loss, "q": self.expected(logits).mean()})

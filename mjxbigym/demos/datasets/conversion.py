@@ -6,10 +6,9 @@ import jax
 import mujoco
 import numpy as np
 
-from mjxbigym import actions
 from mjxbigym.demos.datasets.reading import STATE, Recorded
-from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, actions
+from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import HOLD_STEPS, Outcome
 from mjxbigym.sim.physics import Physics
@@ -29,14 +28,14 @@ class Converter:
         self._env, self._ranges, self._data = env, action_ranges, mujoco.MjData(env.model)
         rules = [rule.bind(env.model) for rule in (env.task.goal, *(lamp.goal for lamp in env.task.lamps))]
         self._rules = jax.jit(jax.vmap(lambda physics: jax.numpy.stack([rule(physics) for rule in rules])))
-        self._proprioception = jax.jit(env.proprioception)
+        self._proprioception = jax.jit(env.sensors.proprioception)
 
     def convert(self, recorded: Recorded) -> tuple[Episode, Agreement]:
         self._check(recorded)
         env, state, qpos = self._env, recorded.states[STATE], recorded.states["full_qpos"]
         if (qvel := recorded.states.get("full_qvel")) is None:  # the policy sees only those that the state has
             qvel = np.zeros((len(qpos), env.model.nv))
-            qvel[:, env.observed] = state[:, len(env.observed) : 2 * len(env.observed)]
+            qvel[:, env.sensors.joints] = state[:, len(env.sensors.joints) : 2 * len(env.sensors.joints)]
         seed = recorded.seed or 0
         mocap_pos = env.lay_out(seed)[1]  # static props are in no column
         reward = float(recorded.steps.get("reward", np.ones((1, 1))).sum())
@@ -61,7 +60,7 @@ class Converter:
     def _check(self, recorded: Recorded) -> None:
         env, columns = self._env, recorded.states | recorded.steps
         widths = {
-            STATE: env.state_size,
+            STATE: env.sensors.proprioception_size,
             "action": env.action_size,
             "full_qpos": env.model.nq,
             "full_qvel": env.model.nv,
@@ -84,7 +83,7 @@ class Converter:
             )
 
     def _actions(self, recorded: Recorded) -> np.ndarray:
-        """In our ranges."""
+        """Convert its actions to our ranges."""
         action = recorded.steps["action"].astype(np.float32)
         ours = np.array([self._env.action_low, self._env.action_high])
         if self._ranges.shape != ours.shape:
@@ -105,7 +104,8 @@ class Converter:
         """Whether the goal, and each lamp's, is met in each row."""
         model, data, rows = self._env.model, self._data, []
         data.mocap_pos = mocap_pos
-        for data.qpos in qpos:
+        for row in qpos:
+            data.qpos = row
             (mujoco.mj_forward if model.nsensor else mujoco.mj_kinematics)(model, data)
             poses = data.xpos.copy(), data.xmat.reshape(-1, 3, 3).copy()
             rows.append(

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from mjxbigym.cache import cache_folder, filling
 from mjxbigym.demos.datasets.reading import Dataset
-from mjxbigym.downloads import download
-from mjxbigym.files import replacing
-from mjxbigym.progress import progress_bar, say
+from mjxbigym.runtime.cache import cache_folder, filling
+from mjxbigym.runtime.downloads import download
+from mjxbigym.runtime.files import replacing
+from mjxbigym.runtime.progress import progress_bar, say
 
 REPOSITORY, REVISION = "SWIRL-Lab/bigym-g1-native60", "4c3e4414aaf74540899de0b9e82239ef927c9710"
 _RECEIPT = ".complete"  # in a task's folder, with the digest of what was downloaded

@@ -1,4 +1,4 @@
-"""Writing episodes as a LeRobot v3 dataset in upstream's layout, with our pictures."""
+"""Writing episodes as a LeRobot v3 dataset in upstream's layout, with our images."""
 
 import io
 import json
@@ -13,23 +13,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from mjxbigym import actions
 from mjxbigym.demos.datasets import reading
 from mjxbigym.demos.datasets.reading import STATE, Arrays
 from mjxbigym.demos.datasets.statistics import describe
-from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, actions
+from mjxbigym.env.episode import Episode
+from mjxbigym.env.fingerprint import fingerprint
 from mjxbigym.errors import UserError
-from mjxbigym.files import partial_name
-from mjxbigym.progress import progress_bar
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, WARMUP_STEPS
-from mjxbigym.provenance import fingerprint
+from mjxbigym.runtime.files import partial_name
+from mjxbigym.runtime.progress import progress_bar
 
 FORMAT_VERSION = 1
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
 _SHIFTED = ["action", "raw_outer_action", "reward", "discount", "demo", "is_expert"]
-_PICTURE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _BATCH = 16
 
 
@@ -39,12 +38,12 @@ def export(
     snapshots: Sequence[Arrays],
     source: str,
     prompt: str,
-    size: int,
-    folder: Path,
+    folder: Path
 ) -> None:
     """`source` says who or what played the episodes. The folder appears only once it is whole."""
     if folder.exists():
         raise UserError(f"{folder} exists already. Move it, or choose another out=.")
+    size = env.config.image_size
     partial = partial_name(folder)
     try:
         stats, features = _write_rows(env, episodes, prompt, size, partial)
@@ -80,8 +79,8 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
     with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
         for number, episode in enumerate(episodes):
             columns = _columns(env, episode, number, first)
-            pictures, counts = _pictures(env, episode, size)
-            table = pa.table(pictures | {name: _as_arrow(column) for name, column in columns.items()})
+            images, counts = _images(env, episode)
+            table = pa.table(images | {name: _as_arrow(column) for name, column in columns.items()})
             place = dict(zip(("chunk_index", "file_index"), divmod(file_number, _FILES_PER_CHUNK), strict=True))
             (path := folder / _DATA_PATH.format(**place)).parent.mkdir(parents=True, exist_ok=True)
             writer = writer or pq.ParquetWriter(path, table.schema)
@@ -122,7 +121,7 @@ def _steps(env: Env, episode: Episode) -> Arrays:
 
 def _columns(env: Env, episode: Episode, number: int, first: int) -> Arrays:
     frame = np.arange(len(episode) + 1)[:, None]
-    states = {STATE: np.asarray(env.proprioception(episode.qpos, episode.qvel))}
+    states = {STATE: np.asarray(env.sensors.proprioception(episode.qpos, episode.qvel))}
     states |= {"full_qpos": episode.qpos.astype(float), "full_qvel": episode.qvel.astype(float)}
     steps = {name: np.concatenate([column, column[-1:]]) for name, column in _steps(env, episode).items()}
     indices = {
@@ -139,17 +138,16 @@ def _as_arrow(column: np.ndarray) -> pa.Array:
     return flat if column.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, column.shape[1])
 
 
-def _pictures(env: Env, episode: Episode, size: int) -> tuple[dict[str, pa.Array], Arrays]:
+def _images(env: Env, episode: Episode) -> tuple[dict[str, pa.Array], Arrays]:
     """Each camera's PNG files, and how often each level of each channel occurs in them."""
     files, counts = defaultdict(list), dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
-    slots, wanted = np.arange(_BATCH), np.ones(_BATCH, bool)
-    for rgb in episode.draw(env, lambda states: env.observe_slots(states, slots, wanted, size).rgb, batch=_BATCH):
+    for rgb in episode.render(env, lambda states: env.observe(states).rgb, batch=_BATCH):
         for name, frames in zip(reading.IMAGES, np.swapaxes(rgb, 0, 1), strict=True):
-            for picture in map(Image.fromarray, frames):
-                picture.save(file := io.BytesIO(), "png", compress_level=3)
+            for image in map(Image.fromarray, frames):
+                image.save(file := io.BytesIO(), "png", compress_level=3)
                 files[name].append({"bytes": file.getvalue(), "path": None})
-                counts[name] = counts[name] + np.reshape(picture.histogram(), (3, 256))
-    return {name: pa.array(cells, _PICTURE) for name, cells in files.items()}, counts
+                counts[name] = counts[name] + np.reshape(image.histogram(), (3, 256))
+    return {name: pa.array(cells, _IMAGE) for name, cells in files.items()}, counts
 
 
 def _write_prompt(prompt: str, path: Path) -> None:

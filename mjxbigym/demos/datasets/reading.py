@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from mjxbigym.env.released import released_dataset_digest
 from mjxbigym.errors import UserError
-from mjxbigym.files import UNREADABLE_ARCHIVE
-from mjxbigym.identity import array_digest, digest
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS
-from mjxbigym.released import released_dataset_digest
-from mjxbigym.reports.scores import group
+from mjxbigym.results.scores import group
+from mjxbigym.runtime.files import UNREADABLE_ARCHIVE
+from mjxbigym.runtime.identity import array_digest, digest
 
 METADATA = "metadata.json"
 INFO = "meta/info.json"
@@ -98,7 +98,7 @@ class Dataset:
             yield episode
 
     def first_frames(self, rows: np.ndarray) -> np.ndarray | None:
-        """The pictures in these rows of the first episode, uint8 [rows, camera, H, W, 3], if it has any."""
+        """The images in these rows of the first episode, uint8 [rows, camera, H, W, 3], if it has any."""
         files = self._files()
         if not self._is_lerobot:
             with self._reading(files[0]), np.load(files[0]) as archive:

@@ -3,13 +3,11 @@
 import jax
 import numpy as np
 
-from mjxbigym import actions
 from mjxbigym.demos.datasets.reading import Arrays
-from mjxbigym.env import Env
-from mjxbigym.episode import Episode
+from mjxbigym.env import Env, EnvState, actions
+from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.sim import joints
-from mjxbigym.state import EnvState
 from mjxbigym.wbc.controller import ControllerState
 from mjxbigym.wbc.network import HISTORY
 

@@ -12,8 +12,8 @@ _NAMES = ("mean", "std", "min", "max", *(f"q{percent:02}" for percent in _PERCEN
 
 
 def describe(columns: Arrays, histograms: Arrays, rows: int) -> dict[str, dict[str, Any]]:
-    """Of `columns` [rows, width] by entry, and of pictures by channel, from how often each level occurs [3, 256]."""
-    found = {name: _of_picture(counts) for name, counts in histograms.items()}
+    """Of `columns` [rows, width] by entry, and of images by channel, from how often each level occurs [3, 256]."""
+    found = {name: _of_image(counts) for name, counts in histograms.items()}
     found |= {name: _of_numbers(column.astype(float)) for name, column in columns.items()}
     return {name: _listed(values) | {"count": [rows]} for name, values in found.items()}
 
@@ -22,7 +22,7 @@ def _of_numbers(x: np.ndarray) -> list[np.ndarray]:
     return [x.mean(0), x.std(0), *np.percentile(x, (0, 100, *_PERCENTILES), axis=0)]
 
 
-def _of_picture(counts: np.ndarray) -> list[np.ndarray]:
+def _of_image(counts: np.ndarray) -> list[np.ndarray]:
     """From 0 to 1, and shaped (3, 1, 1)."""
     levels = np.broadcast_to(np.arange(256) / 255, counts.shape)
     mean = np.average(levels, 1, counts)

@@ -20,13 +20,12 @@ from mjxbigym.demos.scripted import (
 )
 from mjxbigym.demos.scripted.arms import arms_model
 from mjxbigym.demos.scripted.operator import Operator, Script
-from mjxbigym.env import Env
+from mjxbigym.env import Env, EnvState
 from mjxbigym.errors import UserError
-from mjxbigym.identity import digest
-from mjxbigym.identity.code import code_of_modules
-from mjxbigym.identity.traces import pickle_digest
-from mjxbigym.rollout import Policy, normalize_on_host
-from mjxbigym.state import EnvState
+from mjxbigym.rollout.host_loop import Policy, normalize_on_host
+from mjxbigym.runtime.identity import digest
+from mjxbigym.runtime.identity.code import code_of_modules
+from mjxbigym.runtime.identity.traces import pickle_digest
 from mjxbigym.tasks.task import Task
 
 SCRIPTS: dict[str, Callable[[Operator], Script]] = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from mjxbigym import actions
 from mjxbigym.demos.scripted.arms import Arms
+from mjxbigym.env import actions
 from mjxbigym.protocol import CONTROL_HZ
 from mjxbigym.sim import joints
 from mjxbigym.sim.robot import PINCH_POINT

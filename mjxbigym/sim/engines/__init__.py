@@ -6,7 +6,7 @@ import jax
 import mujoco
 
 from mjxbigym.errors import UserError, check_choice
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.physics import Engine
 from mjxbigym.sim.scene import PHYSICS
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 from mujoco import mjx
 
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
 from mjxbigym.sim.physics import Engine, Faults, Physics, diverged, substeps
 from mjxbigym.sim.touches import sensed_geoms

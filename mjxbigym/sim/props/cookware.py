@@ -4,7 +4,7 @@ import mujoco
 
 from mjxbigym.sim.props.loose import add_disc, loose_object, loose_surface
 from mjxbigym.sim.props.originals import stand_for
-from mjxbigym.sim.shapes import GHOST, about, add_box, add_capsule, add_ring, add_slab, draw_cylinder, grey
+from mjxbigym.sim.shapes import GHOST, about, add_box, add_capsule, add_ring, add_slab, add_visual_cylinder, grey
 
 _PLAIN = loose_surface()
 
@@ -13,7 +13,7 @@ def pan() -> mujoco.MjSpec:
     """The handle points along -x."""
     spec, body = loose_object(0.5, (-0.0153, 0, 0.0193), (1.465e-3, 3.010e-3, 4.367e-3, 0, 1.66e-4, 0))
     add_disc(body, _PLAIN, 3, (0.101, 0.052, 0.003))
-    draw_cylinder(body, grey(0.24), (0, 0, 0), (0, 0, 0.006), 0.112)
+    add_visual_cylinder(body, grey(0.24), (0, 0, 0), (0, 0, 0.006), 0.112)
     add_ring(body, _PLAIN, grey(0.3), 12, (0.105, 0.02), (0.004, 0.028, 0.018))
     add_slab(body, _PLAIN, grey(0.1), (-0.157, 0, 0.037), (0.049, 0.014, 0.007), (0, 12, 0))
     add_box(body, _PLAIN, grey(0.1), about(-0.263, 0.06), about(0, 0.018), about(0.051, 0.0055))
@@ -26,7 +26,7 @@ def saucepan() -> mujoco.MjSpec:
     spec, body = loose_object(0.3, (-0.0042, 0, 0.0308), (3.977e-4, 5.620e-4, 7.929e-4, 0, 3.25e-5, 0))
     copper, brass = (0.55, 0.38, 0.29), (0.7, 0.58, 0.3)
     add_disc(body, _PLAIN, 3, (0.06, 0.031, 0.003))
-    draw_cylinder(body, copper, (0, 0, 0), (0, 0, 0.006), 0.067)
+    add_visual_cylinder(body, copper, (0, 0, 0), (0, 0, 0.006), 0.067)
     add_ring(body, _PLAIN, copper, 8, (0.062, 0.035), (0.0018, 0.0264, 0.032))
     add_slab(body, _PLAIN, brass, (-0.14, 0, 0.062), (0.077, 0.0115, 0.0045), (0, 10.5, 0))
     stand_for(body, "saucepan/saucepan.xml")

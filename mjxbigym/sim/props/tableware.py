@@ -4,7 +4,16 @@ import mujoco
 
 from mjxbigym.sim.props.loose import RELIEF, add_disc, loose_object, loose_surface
 from mjxbigym.sim.props.originals import stand_for
-from mjxbigym.sim.shapes import about, add_box, add_geom, add_ring, add_slab, draw_cylinder, draw_ellipsoid, grey
+from mjxbigym.sim.shapes import (
+    about,
+    add_box,
+    add_geom,
+    add_ring,
+    add_slab,
+    add_visual_cylinder,
+    add_visual_ellipsoid,
+    grey,
+)
 
 CHINA, STEEL = loose_surface(impedance=(0.95, 0.99)), loose_surface(impedance=(0.98, 0.99))
 _SILVER = (0.55, 0.56, 0.58)
@@ -17,7 +26,7 @@ def plate() -> mujoco.MjSpec:
     spec, body = loose_object(0.4, (0, 0, 0.0106), (8.928e-4, 8.928e-4, 1.771e-3))
     add_ring(body, CHINA, grey(1), 12, (0.0825, 0.0102), (0.0285, 0.0295, 0.003), tilt=14)
     add_disc(body, CHINA, 2, (0.057, 0.04, 0.002))
-    draw_cylinder(body, grey(1), (0, 0, 0), (0, 0, 0.004), 0.06)
+    add_visual_cylinder(body, grey(1), (0, 0, 0), (0, 0, 0.004), 0.06)
     stand_for(body, "plate/plate.xml")
     return spec
 
@@ -31,8 +40,8 @@ def mug() -> mujoco.MjSpec:
         bead = 0.041 * x, 0.041 * y, MUG_HEIGHT - 0.004
         add_geom(body, CHINA, None, type=mujoco.mjtGeom.mjGEOM_SPHERE, pos=bead, size=(0.004, 0, 0))
     add_disc(body, CHINA, 2, (0.038, 0.0265, 0.00655))
-    draw_cylinder(body, grey(0.9), (0, 0, 0), (0, 0, 0.012), 0.043)
-    draw_cylinder(body, grey(0.55), (0, 0, 0.012), (0, 0, 0.0131), 0.04)
+    add_visual_cylinder(body, grey(0.9), (0, 0, 0), (0, 0, 0.012), 0.043)
+    add_visual_cylinder(body, grey(0.55), (0, 0, 0.012), (0, 0, 0.0131), 0.04)
     add_box(body, CHINA, grey(0.9), about(0.0786, 0.0044), about(0, 0.0075), about(0.052, 0.033))
     for z in (0.018, 0.086):
         add_box(body, CHINA, grey(0.9), about(0.06, 0.016), about(0, 0.0075), about(z, 0.005))
@@ -61,6 +70,6 @@ def spoon() -> mujoco.MjSpec:
     spec, body = loose_object(0.032, (0, 0.0314, 0.0044), (7.164e-5, 2.496e-6, 7.326e-5, 0, 0, 3.87e-6))
     add_box(body, STEEL, _SILVER, about(0, 0.0069), about(-0.0297, 0.0516), about(0.0097, 0.003))
     add_box(body, STEEL, None, about(0, 0.017), about(0.058, 0.036), about(0.0045, 0.0045))
-    draw_ellipsoid(body, _SILVER, (0, 0.057, 0.006), (0.021, 0.038, 0.0065))
+    add_visual_ellipsoid(body, _SILVER, (0, 0.057, 0.006), (0.021, 0.038, 0.0065))
     stand_for(body, "cutlery/spoon/spoon.xml")
     return spec

@@ -6,11 +6,12 @@ import mujoco
 
 from mjxbigym.errors import UserError, check_choice
 from mjxbigym.sim.rendering.camera import Camera, RobotCameras
-from mjxbigym.sim.rendering.renderer import Renderer, Shots, geom_colours
+from mjxbigym.sim.rendering.renderer import Images, Renderer, Shots, geom_colours
 from mjxbigym.sim.rendering.solids import is_plain
 
 __all__ = [
     "Camera",
+    "Images",
     "Renderer",
     "RobotCameras",
     "Shots",
@@ -44,7 +45,8 @@ def choose_renderer(name: str, model: mujoco.MjModel) -> str:
 
 
 def make_renderer(name: str, model: mujoco.MjModel) -> Renderer:
-    """`name` comes from `choose_renderer`. Each renderer's libraries load only when it is used."""
+    """Each renderer's libraries load only when it is used."""
+    name = choose_renderer(name, model)
     if name == "raycast":
         from mjxbigym.sim.rendering.raycast import RayCaster
 

@@ -32,7 +32,7 @@ class Camera(struct.PyTreeNode):
         return cls(*(jnp.asarray(value, jnp.float32) for value in (eye, axes, math.tan(math.radians(fovy) / 2))))
 
     def on_image_plane(self, row: Pixels, column: Pixels, height: int, width: int) -> tuple[jax.Array, jax.Array]:
-        """The x and y, at unit depth, of positions in pixels from the picture's top left corner."""
+        """The x and y, at unit depth, of positions in pixels from the image's top left corner."""
         pitch = 2 * self.half_height / height
         return pitch * (column - width / 2), pitch * (height / 2 - row)
 

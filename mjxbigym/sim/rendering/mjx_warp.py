@@ -15,10 +15,10 @@ import warp
 from mujoco.mjx.third_party import mujoco_warp
 from PIL import Image
 
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.rendering.backdrop import floor_colour
 from mjxbigym.sim.rendering.camera import Camera, apply
-from mjxbigym.sim.rendering.renderer import Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
 from mjxbigym.sim.warp_runtime import UNCAPTURED, Buffers, buffers, capture
 from mjxbigym.sim.world import FLOOR
 
@@ -36,23 +36,25 @@ class WarpRenderer(Renderer):
         self.is_slow, self._floor = on_cpu(), model.geom(FLOOR).id
         self._buffers = Buffers(self, partial(_make_batch, copy.copy(model)))  # whose `vis` may yet be edited
 
-    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
+    def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
         physics, camera, count = shots.physics, shots.camera, len(shots.wanted)
         fovy = jnp.degrees(2 * jnp.arctan(camera.half_height))
         pose = (field[:, None] for field in (camera.position, camera.axes, fovy))
         colours = shots.colours.at[:, self._floor, :3].set(jnp.array(_BARE_FLOOR))
         rows = physics.qpos, physics.mocap_pos, colours, *pose, shots.wanted.astype(jnp.int32)
-        packed, segments = _draw(self._buffers.number, *rows, output_dims=(count, height, width))
-        pictures = jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., 2::-1]  # blue comes first
-        pictures = jax.vmap(_tile_floor)(camera, pictures, segments[..., 0] == self._floor)
-        return jnp.where(shots.wanted[:, None, None, None], pictures, 0)
+        packed, segments, depths = _render(self._buffers.number, *rows, output_dims=(count, height, width))
+        images = jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., 2::-1]  # blue comes first
+        images = jax.vmap(_tile_floor)(camera, images, segments[..., 0] == self._floor)
+        wanted = shots.wanted[:, None, None, None]
+        depths = jnp.where(depths > 0, jnp.minimum(depths, FARTHEST_DEPTH), FARTHEST_DEPTH)[..., None]  # 0 is the sky
+        return Images(jnp.where(wanted, images, 0), jnp.where(wanted, depths, 0) if depth else None)
 
     def release(self) -> None:
         self._buffers.release()
 
 
 class _Batch:
-    """Draws `count` pictures at once. Each is a world to Warp, seen by the model's first camera."""
+    """Draws `count` images at once. Each is a world to Warp, seen by the model's first camera."""
 
     def __init__(self, model: mujoco.MjModel, count: int, height: int, width: int):
         self._model, self._data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, count, nconmax=1, njmax=1)
@@ -64,7 +66,7 @@ class _Batch:
             count,
             (width, height),
             render_rgb=True,
-            render_depth=False,
+            render_depth=True,
             render_seg=True,
             cam_active=[0],
             use_precomputed_rays=False,
@@ -72,18 +74,19 @@ class _Batch:
             use_shadows=True,
             shadow_light_fraction=0.0,
         )
-        self._graph = capture(self._render)
+        self._graph = capture(self._launch_kernels)
 
-    def draw(self, rows: list[Any], wanted: Any, pictures: Any, segments: Any) -> None:
+    def render(self, rows: list[Any], wanted: Any, images: Any, segments: Any, depths: Any) -> None:
         data, model = self._data, self._model
         inputs = data.qpos, data.mocap_pos, model.geom_rgba, self._position, self._axes, model.cam_fovy
         for kept, given in zip(inputs, rows, strict=True):
             warp.copy(kept, given)
         warp.capture_launch(self._graph)
-        warp.copy(pictures, self._context.rgb_data)
+        warp.copy(images, self._context.rgb_data)
         warp.copy(segments, self._context.seg_data)
+        warp.copy(depths, self._context.depth_data)
 
-    def _render(self) -> None:
+    def _launch_kernels(self) -> None:
         for stage in (mujoco_warp.kinematics, mujoco_warp.com_pos, mujoco_warp.camlight):
             stage(self._model, self._data)
         posed = copy.copy(self._data)
@@ -93,7 +96,7 @@ class _Batch:
 
 
 class _Threads:
-    """Warp runs a kernel on one core of a CPU, so each core draws pictures of its own. Unwanted ones are skipped."""
+    """Warp runs a kernel on one core of a CPU, so each core draws images of its own. Unwanted ones are skipped."""
 
     def __init__(self, model: mujoco.MjModel, count: int, height: int, width: int):
         self._idle: queue.SimpleQueue[_Batch] = queue.SimpleQueue()
@@ -101,11 +104,11 @@ class _Threads:
             self._idle.put(_Batch(model, 1, height, width))
         self._pool = ThreadPoolExecutor(count, "warp")
 
-    def draw(self, rows: list[Any], wanted: Any, *outputs: Any) -> None:
-        def draw_one(n: int) -> None:
+    def render(self, rows: list[Any], wanted: Any, *outputs: Any) -> None:
+        def render_one(n: int) -> None:
             batch = self._idle.get()
             try:
-                batch.draw(
+                batch.render(
                     [row[n : n + 1] if row.size else row for row in rows],
                     None,
                     *(output[n : n + 1] for output in outputs),
@@ -113,18 +116,18 @@ class _Threads:
             finally:
                 self._idle.put(batch)
 
-        list(self._pool.map(draw_one, np.flatnonzero(wanted.numpy()).tolist()))
+        list(self._pool.map(render_one, np.flatnonzero(wanted.numpy()).tolist()))
 
 
-def _tile_floor(camera: Camera, picture: jax.Array, on_floor: jax.Array) -> jax.Array:
+def _tile_floor(camera: Camera, image: jax.Array, on_floor: jax.Array) -> jax.Array:
     height, width = on_floor.shape
     rows, columns = np.indices((height, width), np.float32) + 0.5
     x, y = camera.on_image_plane(rows, columns, height, width)
     directions = jnp.unstack(apply(camera.axes, jnp.stack([x, y, -jnp.ones_like(x)], axis=-1)), axis=-1)
     tiles = jnp.stack(floor_colour(camera.position, directions, 2 * camera.half_height / height), axis=-1)
-    red, highlight, _ = jnp.split(picture.astype(jnp.float32), 3, axis=-1)
+    red, highlight, _ = jnp.split(image.astype(jnp.float32), 3, axis=-1)
     lit = jnp.clip(tiles * (red - highlight) / _BARE_FLOOR[0] + highlight + 0.5, 0, 255)
-    return jnp.where(on_floor[..., None], lit.astype(jnp.uint8), picture)
+    return jnp.where(on_floor[..., None], lit.astype(jnp.uint8), image)
 
 
 def _is_on_cpu() -> bool:
@@ -152,12 +155,12 @@ def _with_filtered_textures(model: mujoco.MjModel, rows: int) -> mujoco.MjModel:
     return model
 
 
-def _batch_for(number: int, pictures: Any) -> _Batch | _Threads:
-    count, height, width = pictures.shape
+def _batch_for(number: int, images: Any) -> _Batch | _Threads:
+    count, height, width = images.shape
     return buffers(number).of_shape(joblib.cpu_count() if _is_on_cpu() else count, height, width)
 
 
-def _draw_shots(
+def _render_shots(
     number: int,
     qpos: warp.array2d[float],
     mocap_pos: warp.array2d[warp.vec3],
@@ -166,10 +169,12 @@ def _draw_shots(
     axes: warp.array2d[warp.mat33],
     fovy: warp.array2d[float],
     wanted: warp.array[int],
-    pictures: warp.array3d[warp.uint32],
+    images: warp.array3d[warp.uint32],
     segments: warp.array3d[warp.vec2i],
+    depths: warp.array3d[float],
 ) -> None:
-    _batch_for(number, pictures).draw([qpos, mocap_pos, colours, position, axes, fovy], wanted, pictures, segments)
+    rows = [qpos, mocap_pos, colours, position, axes, fovy]
+    _batch_for(number, images).render(rows, wanted, images, segments, depths)
 
 
-_draw = warp.jax_callable(_draw_shots, 2, UNCAPTURED)
+_render = warp.jax_callable(_render_shots, 3, UNCAPTURED)

@@ -6,6 +6,7 @@ import math
 import warnings
 import weakref
 from multiprocessing.pool import ThreadPool
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ import mujoco
 import numpy as np
 
 from mjxbigym.errors import UserError
-from mjxbigym.sim.rendering.renderer import Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
 
 # A context belongs to the thread that made it. This pool, unlike an executor, still works while Python exits.
 _THREAD = ThreadPool(1)
@@ -35,35 +36,43 @@ class OpenGLRenderer(Renderer):
         weakref.finalize(self, _THREAD.apply_async, _close, [self._by_size]).atexit = False
         atexit.register(_THREAD.apply, _close, [self._by_size])
 
-    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
-        def on_its_thread(shots: Shots) -> np.ndarray:
-            return _THREAD.apply(self._draw, (jax.tree.map(np.asarray, shots), height, width))
+    def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
+        def on_its_thread(shots: Shots) -> Images:
+            return _THREAD.apply(self._render, (jax.tree.map(np.asarray, shots), shapes))
 
-        pictures = jax.ShapeDtypeStruct((len(shots.wanted), height, width, 3), jnp.uint8)
-        return jax.pure_callback(on_its_thread, pictures, shots)
+        size = (len(shots.wanted), height, width)
+        shapes: Any = Images(
+            jax.ShapeDtypeStruct((*size, 3), jnp.uint8),  # type: ignore[arg-type]
+            jax.ShapeDtypeStruct((*size, 1), jnp.float32) if depth else None,  # type: ignore[arg-type]
+        )
+        return jax.pure_callback(on_its_thread, shapes, shots)
 
     def release(self) -> None:
         _THREAD.apply(_close, [self._by_size])
 
-    def _draw(self, shots: Shots, height: int, width: int) -> np.ndarray:
+    def _render(self, shots: Shots, shapes: Images) -> Images:
         model, data = self._model, self._data
+        _, height, width, _ = shapes.rgb.shape
         if (height, width) not in self._by_size:
             model.vis.global_.offheight, model.vis.global_.offwidth = height, width
             self._by_size[height, width] = mujoco.Renderer(model, height, width)
-        renderer, pictures = self._by_size[height, width], np.zeros((len(shots.wanted), height, width, 3), np.uint8)
+        renderer = self._by_size[height, width]
+        images = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
         for n in np.flatnonzero(shots.wanted):
-            data.qpos, data.mocap_pos, model.geom_rgba = (
-                shots.physics.qpos[n],
-                shots.physics.mocap_pos[n],
-                shots.colours[n],
-            )
+            data.qpos = shots.physics.qpos[n]
+            data.mocap_pos = shots.physics.mocap_pos[n]
+            model.geom_rgba = shots.colours[n]
             for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
                 stage(model, data)
             data.cam_xpos[0], data.cam_xmat[0] = shots.camera.position[n], shots.camera.axes[n].ravel()
             model.cam_fovy[0] = math.degrees(2 * math.atan(shots.camera.half_height[n]))
             renderer.update_scene(data, camera=0)
-            pictures[n] = renderer.render()
-        return pictures
+            images.rgb[n] = renderer.render()
+            if images.depth is not None:
+                renderer.enable_depth_rendering()
+                images.depth[n, ..., 0] = np.minimum(renderer.render(), FARTHEST_DEPTH)
+                renderer.disable_depth_rendering()
+        return images
 
 
 def _close(renderers: dict[tuple[int, int], mujoco.Renderer]) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 from flax import struct
 
 from mjxbigym.errors import UserError
-from mjxbigym.hardware import on_cpu
+from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.rendering import backdrop
 from mjxbigym.sim.rendering.camera import Camera, apply, compose
-from mjxbigym.sim.rendering.renderer import Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
 from mjxbigym.sim.rendering.solids import Shape, Triple, encloses, entry_depth, unit_normal, visible_solids
 from mjxbigym.sim.world import AMBIENT, HEADLIGHT, NEAR, OVERHEAD
 
@@ -56,7 +56,7 @@ class _Placed(struct.PyTreeNode):
 
 
 class RayCaster(Renderer):
-    """Draws the boxes, spheres, ellipsoids, cylinders and capsules of `model`, under the world's own lights."""
+    """Renders the boxes, spheres, ellipsoids, cylinders and capsules of `model`, under the world's own lights."""
 
     edition, is_slow = "raycast-2", False
 
@@ -64,23 +64,36 @@ class RayCaster(Renderer):
         self._solids = visible_solids(model)
         if (count := len(self._solids.shape)) >= _NO_SOLID:
             raise UserError(f"renderer=raycast draws under {_NO_SOLID} solids, not {count}. Use renderer=warp.")
-        self._draw_one = jax.jit(self._draw, static_argnames=("height", "width"))  # traced once for all batch sizes
+        # It is traced once for all batch sizes.
+        self._render_one = jax.jit(self._render, static_argnames=("height", "width", "with_depth"))
 
-    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
-        def draw(shot: Shots) -> jax.Array:
+    def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
+        def render(shot: Shots) -> jax.Array:
             xpos, xmat = shot.physics.xpos, shot.physics.xmat
             return jax.lax.cond(
                 shot.wanted,
-                lambda: self._draw_one(xpos, xmat, shot.colours[:, :3], shot.camera, height, width),
-                lambda: jnp.zeros((height, width), jnp.int32),
+                lambda: self._render_one(xpos, xmat, shot.colours[:, :3], shot.camera, height, width, depth),
+                lambda: jnp.zeros((1 + depth, height, width), jnp.int32),
             )
 
-        return jax.lax.bitcast_convert_type(_for_each(draw, shots), jnp.uint8)[..., :3]
+        layers = _for_each(render, shots)
+        rgb = jax.lax.bitcast_convert_type(layers[:, 0], jnp.uint8)[..., :3]
+        return Images(rgb, jax.lax.bitcast_convert_type(layers[:, 1], jnp.float32)[..., None] if depth else None)
 
-    def _draw(
-        self, xpos: jax.Array, xmat: jax.Array, colours: jax.Array, camera: Camera, height: int, width: int
+    def _render(
+        self,
+        xpos: jax.Array,
+        xmat: jax.Array,
+        colours: jax.Array,
+        camera: Camera,
+        height: int,
+        width: int,
+        with_depth: bool,
     ) -> jax.Array:
-        """One picture, with each pixel's three bytes in one integer so that shading is a single vectorised loop."""
+        """Render one image as int32 [layer, height, width]. The second layer, if there is one, has the depth's bits.
+
+        The first has each pixel's three bytes in one integer, so that shading is a single vectorised loop.
+        """
         solids, up = self._solids, camera.axes[2]
         centre = xpos[solids.body] + apply(xmat[solids.body], solids.position)
         axes = compose(xmat[solids.body], solids.axes)
@@ -97,18 +110,18 @@ class RayCaster(Renderer):
         corners = np.stack(np.meshgrid(tops[:-1], lefts[:-1], indexing="ij"), axis=-1).reshape(-1, 2)
         within = np.indices((_TILE, _TILE), np.float32).reshape(2, -1) + 0.5
 
-        def draw_tile(tile: tuple[jax.Array, jax.Array]) -> jax.Array:
+        def render_tile(tile: tuple[jax.Array, jax.Array]) -> jax.Array:
             (top, left), candidates = tile
             pixels = camera.on_image_plane(top + within[0], left + within[1], height, width)
             directions = _through_pixels(tuple(camera.axes.ravel()), pixels)
             floor = _pack(backdrop.floor_depth(camera.position, directions), _NO_SOLID)
-            nearest = self._fold(partial(_nearer, pixels), terms, candidates, floor)
+            nearest = self._least(partial(_depth_and_number, pixels), terms, candidates, floor)
             solid, depth = nearest & _NO_SOLID, jax.lax.bitcast_convert_type(nearest, jnp.float32)
 
             near_enough = jnp.where(depth < _FARTHEST_SHADOW, depth, 0)
             points = tuple(eye + near_enough * d for eye, d in zip(camera.position, directions, strict=True))
-            overhead = _in_order(_above(points, centre - reach, centre + reach) & solids.casts_shadow)
-            sunlit = self._fold(partial(_unshadowed, pixels, depth, up), terms, overhead, jnp.ones_like(depth))
+            overhead = _as_candidates(_above(points, centre - reach, centre + reach) & solids.casts_shadow)
+            sunlit = self._least(partial(_unshadowed, pixels, depth, up), terms, overhead, jnp.ones_like(depth))
 
             def surface() -> Triple:
                 return _shade(tuple(jnp.take(c, solid, mode="clip") for c in columns), pixels, depth, up, sunlit)
@@ -119,32 +132,53 @@ class RayCaster(Renderer):
                 channels = zip(tiles, backdrop.sky_colour(directions), strict=True)
                 return tuple(jnp.where(on_floor, light * tile, sky) for tile, sky in channels)
 
-            return _paint(solid == _NO_SOLID, floor_or_sky) | _paint(solid != _NO_SOLID, surface)
+            colour = _paint(solid == _NO_SOLID, floor_or_sky) | _paint(solid != _NO_SOLID, surface)
+            if not with_depth:
+                return colour[None]
+            return jnp.stack([colour, jnp.minimum(nearest, _pack(FARTHEST_DEPTH, 0)) & ~_NO_SOLID])
 
-        tiles = _for_each(draw_tile, (corners, _in_order(seen))).reshape(len(tops) - 1, len(lefts) - 1, _TILE, _TILE)
-        return tiles.swapaxes(1, 2).reshape(-1, (len(lefts) - 1) * _TILE)[:height, :width]
+        rows, across = len(tops) - 1, len(lefts) - 1
+        tiles = _for_each(render_tile, (corners, _as_candidates(seen))).reshape(rows, across, -1, _TILE, _TILE)
+        return tiles.transpose(2, 0, 3, 1, 4).reshape(-1, rows * _TILE, across * _TILE)[:, :height, :width]
 
-    def _fold(self, update: Callable[..., jax.Array], terms: jax.Array, following: jax.Array, pixels: jax.Array) -> Any:
-        """Update `pixels` with the shape, number and ray terms of each solid that `following` leads to."""
+    def _least(self, value: Callable[..., jax.Array], terms: jax.Array, candidates: jax.Array, least: jax.Array) -> Any:
+        """Lower each pixel of `least` to the smallest `value(shape, number, ray terms)` among the candidate solids.
 
-        def take_one(shape: Shape, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            number, pixels = carry
-            return following[number + 1], update(shape, number, tuple(terms[number]), pixels)
+        A CPU visits only the candidates. On a GPU, a loop of unknown length would wait for the host at every turn, so
+        it takes all the solids of a shape in one reduction.
+        """
 
-        carry = following[0], pixels
+        def visit(shape: Shape, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            number, least = carry
+            return candidates[number + 1], jnp.minimum(least, value(shape, number, tuple(terms[number])))
+
+        number = candidates[0]
         for shape in map(Shape, np.unique(self._solids.shape)):
-            end = int(np.sum(self._solids.shape <= shape))
-            carry = jax.lax.while_loop(lambda carry, end=end: carry[0] < end, partial(take_one, shape), carry)  # type: ignore[misc]
-        return carry[1]
+            numbers = np.flatnonzero(self._solids.shape == shape)
+            if on_cpu():
+                number, least = jax.lax.while_loop(partial(_is_before, numbers[-1] + 1), partial(visit, shape), (number, least))
+            else:
+                values = jax.vmap(partial(value, shape))(numbers, tuple(terms[numbers].T))
+                least = jnp.where(candidates[numbers, None], values, least).min(0).clip(max=least)
+        return least
 
 
-def _for_each(draw: Callable[[Any], jax.Array], jobs: Any) -> jax.Array:
+def _is_before(end: int, carry: tuple[jax.Array, jax.Array]) -> jax.Array:
+    return carry[0] < end
+
+
+def _for_each(render: Callable[[Any], jax.Array], jobs: Any) -> jax.Array:
     """A CPU is fastest on one job at a time, which stays in its cache and may be skipped; an accelerator on all."""
-    return jax.lax.map(draw, jobs) if on_cpu() else jax.vmap(draw)(jobs)
+    return jax.lax.map(render, jobs) if on_cpu() else jax.vmap(render)(jobs)
 
 
-def _in_order(chosen: jax.Array) -> jax.Array:
-    """For each number from 0 to S, the first of the `chosen` [..., S] solids from that number on, or else S."""
+def _as_candidates(chosen: jax.Array) -> jax.Array:
+    """Put a mask [..., S] of solids in the form that `_least` takes.
+
+    On a CPU that gives, for each number from 0 to S, the first chosen solid from that number on, or else S.
+    """
+    if not on_cpu():
+        return chosen
     count = chosen.shape[-1]
     numbers = jnp.where(jnp.pad(chosen, [(0, 0)] * (chosen.ndim - 1) + [(0, 1)]), jnp.arange(count + 1), count)
     return jax.lax.associative_scan(jnp.minimum, numbers, reverse=True, axis=chosen.ndim - 1)
@@ -157,18 +191,16 @@ def _above(points: Triple, low: jax.Array, high: jax.Array) -> jax.Array:
     return across & (high[:, 2] > z.min())
 
 
-def _nearer(pixels: Triple, shape: Shape, number: jax.Array, row: Triple, nearest: jax.Array) -> jax.Array:
+def _depth_and_number(pixels: Triple, shape: Shape, number: jax.Array, row: Triple) -> jax.Array:
     depth = entry_depth(shape, row[9:12], _through_pixels(row[:9], pixels), row[12:])
-    return jnp.minimum(nearest, _pack(jnp.where(depth > NEAR, depth, jnp.inf), number))
+    return _pack(jnp.where(depth > NEAR, depth, jnp.inf), number)
 
 
-def _unshadowed(
-    pixels: Triple, depth: jax.Array, up: jax.Array, shape: Shape, _: jax.Array, row: Triple, sunlit: jax.Array
-) -> jax.Array:
+def _unshadowed(pixels: Triple, depth: jax.Array, up: jax.Array, shape: Shape, _: jax.Array, row: Triple) -> jax.Array:
     """The light is straight overhead."""
     rise = tuple(row[i] * up[0] + row[i + 1] * up[1] + row[i + 2] * up[2] for i in (0, 3, 6))
     gap = entry_depth(shape, _in_unit_frame(row, pixels, depth), rise, row[12:])
-    return jnp.where((gap > _SHADOW_GAP) & (gap < jnp.inf), 0, sunlit)
+    return jnp.where((gap > _SHADOW_GAP) & (gap < jnp.inf), 0.0, 1.0)
 
 
 def _in_unit_frame(row: Triple, pixels: Triple, depth: jax.Array) -> Triple:

@@ -1,6 +1,6 @@
 """What a renderer must offer."""
 
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,16 @@ from mjxbigym.sim.rendering.camera import Camera
 _UNSET = (0.5, 0.5, 0.5, 1)  # a geom with this colour takes its material's
 
 
+FARTHEST_DEPTH = 10.0  # m; what the sky and anything farther report
+
+
+class Images(NamedTuple):
+    rgb: jax.Array  # uint8 [P, height, width, 3]
+    depth: jax.Array | None  # float32 [P, height, width, 1], in metres along the camera's axis
+
+
 class Shots(struct.PyTreeNode):
-    """P pictures to be drawn, each of a world of its own."""
+    """P images to be rendered, each of a world of its own."""
 
     physics: Physics
     colours: jax.Array  # [P, ngeom, 4]
@@ -31,11 +39,11 @@ class Shots(struct.PyTreeNode):
 
 
 class Renderer(Protocol):
-    edition: str  # part of every result's fingerprint; its number rises when the pictures change
-    is_slow: bool  # whether reading a picture from disk takes far less time than drawing it
+    edition: str  # part of every result's fingerprint; its number rises when the images change
+    is_slow: bool  # whether reading an image from disk takes far less time than rendering it
 
-    def draw(self, shots: Shots, height: int, width: int) -> jax.Array:
-        """uint8 [P, height, width, 3], black where not wanted. It is pure, and traces under `jit` and `scan`."""
+    def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
+        """Images that are not wanted are all zeros. It is pure, and traces under `jit` and `scan`."""
 
     def release(self) -> None:
         """Free the memory that is kept between calls. A later call takes it again."""

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pooch
 
-from mjxbigym.cache import cache_folder, filling
-from mjxbigym.downloads import download
 from mjxbigym.errors import UserError
-from mjxbigym.progress import progress_bar
+from mjxbigym.runtime.cache import cache_folder, filling
+from mjxbigym.runtime.downloads import download
+from mjxbigym.runtime.progress import progress_bar
 
 URLS = {
     "bigym": "https://raw.githubusercontent.com/NeuracoreAI/bigym/"

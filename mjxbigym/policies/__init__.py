@@ -1,0 +1,1 @@
+"""All that can choose actions: checkpoints, servers, programs, callables and the idle baseline."""

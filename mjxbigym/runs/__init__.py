@@ -1,0 +1,1 @@
+"""What a training run leaves behind: its record, its checkpoints and its budget."""

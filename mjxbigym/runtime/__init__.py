@@ -1,0 +1,1 @@
+"""What every layer needs from the machine: devices, caches, files, locks, progress and signals."""
