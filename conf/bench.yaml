@@ -4,10 +4,11 @@ defaults:
   - suite: cpu
   - preset: paper
 
-# Each of these can be asked for: stepping, batches, cameras, upstream, scoring, updates, training, start_up, growth,
-# results, sharing, agreement, compiled_step, compiled_updates, compiled_loop, compiled_simulation.
+# Each of these can be asked for: stepping, batches, cameras, upstream, scoring, interfaces, host_policies, datasets,
+# updates, training, start_up, growth, results, sharing, agreement, compiled_step, compiled_updates, compiled_loop,
+# compiled_scoring, compiled_simulation.
 rows: ???
-tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training
+tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training, and the last of interfaces and datasets
 agents: [cqn_as, drqv2, deas, act, diffusion]  # the first is the one that is scored
 sizes: [1, 16, 100, 200]  # environments in a batch
 scored_episodes: 8  # for each of five checkpoints

@@ -1,7 +1,9 @@
 """The tasks as Gymnasium environments, with upstream's keys and layout. Importing it registers `mjxbigym/<task>-v0`."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import gymnasium
 import jax
@@ -10,80 +12,91 @@ from gymnasium.spaces import Box, Dict
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from jax.typing import ArrayLike
 
+from mjxbigym.demos.gym_arrays import as_gym_arrays
 from mjxbigym.demos.sources import DemosConfig
-from mjxbigym.env import Env, EnvState, make
-from mjxbigym.env.episode import Episode
+from mjxbigym.env import EnvState, actions, make
+from mjxbigym.env.episode import state_vectors
 from mjxbigym.env.fingerprint import fingerprint
+from mjxbigym.env.frame_stack import push_frame
+from mjxbigym.env.gym_layout import GymObservation, in_gym_layout
 from mjxbigym.errors import UserError, check_choice, check_count
-from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS, IMAGE_SIZE, Outcome
-from mjxbigym.tasks import TASKS
+from mjxbigym.protocol import CAMERAS, CONTROL_HZ, Outcome
+from mjxbigym.rollout.autoreset import AutoReset, AutoResetState
+from mjxbigym.rollout.starts import training_seeds
+from mjxbigym.runtime.tracing import default_options
+from mjxbigym.tasks import TASKS, get_task
 from mjxbigym.tasks.task import Task
-from mjxbigym.types import select
+from mjxbigym.types import Normalizer, Observation, select, take
 
-Seen = dict[str, np.ndarray]
+Info = dict[str, Any]
+Facts = dict[str, np.ndarray]  # fields of `EnvState`, on the host
+
 _METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": CONTROL_HZ}
+_UPSTREAM_NAMES = {"camera_keys": "cameras", "camera_shape": "image_size"}
+_ACTION_RANGES = {"paper": actions.action_ranges, "upstream": actions.physical_ranges}
 
 
-class FrameStack:
-    """Of a batch, oldest first and with channels first. An episode's first frame is repeated."""
+class _Gym:
+    """What the single and the vector environment share. `batched` is the `Env` that does the work."""
 
-    def __init__(self, frames: int):
-        self._frames, self._stack = frames, dict[str, np.ndarray]()
-
-    def push(self, rgb: np.ndarray, state: np.ndarray, fresh: np.ndarray) -> Seen:
-        for key, new, axis in (("rgb", np.moveaxis(rgb, -1, 2), 2), ("state", state, 1)):
-            repeated = np.concatenate([new] * self._frames, axis)
-            older = np.split(self._stack.get(key, repeated), [new.shape[axis]], axis)[1]
-            self._stack[key] = np.concatenate([older, new], axis)
-            self._stack[key][fresh] = repeated[fresh]
-        return {key: rows.copy() for key, rows in self._stack.items()}
-
-
-class _Batch:
-    """What the single and the vector environment share."""
-
-    def __init__(self, env: Env, frame_stack: int, render_mode: str | None):
+    @default_options()
+    def __init__(
+        self,
+        task: str | Task,
+        num_envs: int,
+        frame_stack: int,
+        render_mode: str | None,
+        max_episode_steps: int | None = None,
+        normalize_low_dim_obs: bool = False,
+        action_ranges: str = "paper",
+        **settings: Any,
+    ):
         check_count("frame_stack", frame_stack)
         check_choice("render_mode", render_mode or "rgb_array", _METADATA["render_modes"])
-        self.env, self._frames, self._stack = env, frame_stack, FrameStack(frame_stack)
-        self.state: EnvState | None = None
-        self.substrate, self._select = fingerprint(env), jax.jit(select)
-        rgb = Box(0, 255, (len(CAMERAS), 3 * frame_stack, IMAGE_SIZE, IMAGE_SIZE), np.uint8)
-        self.observation_space: gymnasium.Space[Any] = Dict(
-            rgb=rgb, state=Box(-np.inf, np.inf, (env.state_size * frame_stack,), np.float32)
-        )
-        self.action_space = Box(-1, 1, (env.action_size,), np.float32)
+        check_choice("action_ranges", action_ranges, _ACTION_RANGES)
+        self._task = task = task if isinstance(task, Task) else get_task(task)
+        if max_episode_steps is not None:
+            check_count("max_episode_steps", max_episode_steps)
+            task = task if max_episode_steps >= task.time_limit else replace(task, time_limit=max_episode_steps)
+        self.batched = make(task, num_envs, **{_UPSTREAM_NAMES.get(key, key): settings[key] for key in settings})
+        self.render_mode = render_mode
+        self.set_action_stats(*_ACTION_RANGES[action_ranges](task.torso_pitch))
+        self._frames = frame_stack
+        self._stack = self.batched.spec.zeros(num_envs, frame_stack)
+        self._state: EnvState | None = None
+        self._normalizes = normalize_low_dim_obs
+        self._normalizer: Normalizer | None = None
+        self._substrate = fingerprint(self.batched)
 
-    def advance(self, action: np.ndarray | None, seeds: Sequence[int | None]) -> tuple[Seen, dict[str, np.ndarray]]:
-        """Slots that have a seed start afresh, and the others take their action."""
-        fresh, state = np.array([seed is not None for seed in seeds]), self.state
-        if action is not None:
-            if state is None:
-                raise gymnasium.error.ResetNeeded("Call reset before step.")
-            state = self.env.step(state, action)
-        if begun := [seed for seed in seeds if seed is not None]:
-            starts = self.env.reset(begun[0] if seed is None else seed for seed in seeds)  # equal seeds warm up once
-            state = starts if state is None else self._select(fresh, starts, state)
-        assert state is not None
-        self.state, seen = state, jax.device_get(self.env.observe(state))
-        self.head = np.array(seen.rgb[:, 0])
-        facts = {name: np.array(getattr(state, name)) for name in ("reward", "terminated", "truncated", "fell")}
-        outcome = (
-            np.array(state.outcome) if (facts["terminated"] | facts["truncated"]).any() else np.zeros(len(fresh), int)
-        )
-        return self._stack.push(np.asarray(seen.rgb), np.asarray(seen.state), fresh), facts | {"outcome": outcome}
+    @property
+    def state(self) -> EnvState:
+        """The state that the next step starts from. It can be read, kept and assigned. It holds no stacked frames."""
+        if self._state is None:
+            raise gymnasium.error.ResetNeeded("Call reset first.")
+        return self._state
 
-    def info(self, facts: dict[str, np.ndarray], slot: int, fresh: bool) -> dict[str, Any]:
-        outcome = Outcome(int(facts["outcome"][slot]))
-        info = {"success": outcome == Outcome.SUCCESS, "fell": bool(facts["fell"][slot]), "event_progress": 0.0}
-        info["discount"] = float(not facts["terminated"][slot])
-        reason = "timeout" if facts["truncated"][slot] else None
-        ending = (
-            {} if outcome == Outcome.RUNNING else {"termination": outcome.name.lower(), "truncation_reason": reason}
-        )
-        return info | ending | ({"substrate": dict(self.substrate)} if fresh else {})
+    @state.setter
+    def state(self, state: EnvState) -> None:
+        if not isinstance(state, EnvState) or state.qpos.shape != (self.batched.num_envs, self.batched.model.nq):
+            raise UserError("state takes an EnvState of this task and this number of environments.")
+        self._state = state
 
+    @property
+    def action_stats(self) -> dict[str, np.ndarray]:
+        """The physical values that -1 and +1 stand for."""
+        return {"min": self._ranges[0].copy(), "max": self._ranges[1].copy()}
+
+    def set_action_stats(self, low: ArrayLike, high: ArrayLike) -> None:
+        """Give -1 and +1 other physical values. The robot's own limits still hold."""
+        low, high = np.array(low, np.float32), np.array(high, np.float32)
+        size = self.batched.action_size
+        if not (low.shape == high.shape == (size,) and np.isfinite([low, high]).all() and (low <= high).all()):
+            raise UserError(f"set_action_stats takes two lists of {size} finite values, the lower ends first.")
+        self._ranges = low, high
+
+    @default_options()
     def get_demos(
         self,
         num_demos: int = -1,
@@ -92,64 +105,105 @@ class _Batch:
         source: str = "scripted",
         path: str | None = None,
     ) -> list[dict[str, Any]]:
-        """The first `num_demos` demonstrations, or all. `action[i]` leads from observation i to i + 1."""
+        """Return the first `num_demos` demonstrations, or all, in the units of this environment."""
         if num_demos != -1:
             check_count("num_demos", num_demos, least=0)
-        demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(self.env)[0] if num_demos else []
-        return [self._as_arrays(demo, decode_images) for demo in demos if demo.reward > 0 or not only_successful]
+        env = self.batched if self.batched.task is self._task else self.batched.replace(self._task)
+        demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(env)[0] if num_demos else []
+        demos = [demo for demo in demos if demo.reward > 0 or not only_successful]
+        if not demos:
+            return []
+        states = state_vectors(env, demos)
+        if self._normalizes:
+            self._normalizer = jax.device_get(Normalizer.fit(states, env.action_low, env.action_high))
+        each = np.split(
+            self._standardised(np.array(states)), np.cumsum([len(demo) + 1 for demo in demos[:-1]], dtype=int)
+        )
+        demos = [replace(demo, action=_rescaled(demo.action, self._own_ranges, self._ranges)) for demo in demos]
+        return [as_gym_arrays(env, *pair, self._frames, decode_images) for pair in zip(demos, each, strict=True)]
 
-    def _as_arrays(self, demo: Episode, with_images: bool) -> dict[str, Any]:
-        rows = np.maximum(np.arange(len(demo) + 1)[:, None] + np.arange(1 - self._frames, 1), 0)
-        obs = {"state": np.array(self.env.sensors.proprioception(demo.qpos, demo.qvel))[rows].reshape(len(rows), -1)}
-        if with_images:
-            rgb = np.concatenate([seen.rgb for seen in demo.draw(self.env, self.env.observe)])
-            obs["rgb"] = rgb[rows].transpose(0, 2, 1, 5, 3, 4).reshape(len(rows), len(CAMERAS), -1, *rgb.shape[2:4])
-        last, ends = np.arange(len(demo)) == len(demo) - 1, demo.terminated(self.env.task.time_limit)
-        steps = {"action": demo.action, "reward": np.float32(last * demo.reward)}
-        return {
-            "obs": obs,
-            **steps,
-            "terminated": last & ends,
-            "truncated": last & (not ends),
-            "success": demo.reward > 0,
-        }
+    @property
+    def _own_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        return actions.action_ranges(self._task.torso_pitch)
+
+    def _accept(self, action: ArrayLike) -> Any:
+        return _rescaled(self.batched.accept(self.state, action), self._ranges, self._own_ranges)
+
+    def _standardised(self, states: np.ndarray) -> np.ndarray:
+        if self._normalizer is None:
+            return states
+        frames = states.reshape(len(states), -1, self.batched.state_size)
+        return ((frames - self._normalizer.state_mean) / self._normalizer.state_std).reshape(states.shape)
+
+    @default_options()
+    def _look(self, state: EnvState, mask: np.ndarray | None = None) -> tuple[Observation, GymObservation, Facts]:
+        """Add a frame of `state` to the stacks of the slots in `mask`, or of all. It changes nothing."""
+        stack, *results = _present(
+            self._stack, self.batched.observe(state, True if mask is None else mask), state, mask
+        )
+        obs, facts = jax.tree.map(np.array, results)
+        return stack, obs | {"state": self._standardised(obs["state"])}, facts
+
+    def _move_to(self, state: EnvState, mask: np.ndarray | None = None) -> tuple[GymObservation, Facts]:
+        self._stack, obs, facts = self._look(state, mask)
+        self._state = state
+        return obs, facts
+
+    @default_options()
+    def _head_images(self) -> np.ndarray:
+        state, sensors = self.state, self.batched.sensors
+        if (head := CAMERAS[0]) in self.batched.config.cameras:
+            return np.array(self.batched.observe(state).rgb[:, self.batched.config.cameras.index(head)])
+        camera = take(sensors.cameras(state.physics), np.s_[:, :1])
+        return np.array(sensors.render(state.physics, state.lit, camera, *sensors.spec.image_shape).rgb[:, 0])
+
+    def _spaces(self) -> tuple[gymnasium.Space[Any], Box]:
+        """Return the observation space and the action space of one environment."""
+        bounds = {"rgb": (0, 255), "depth": (0, np.inf), "state": (-np.inf, np.inf)}
+        like = jax.eval_shape(in_gym_layout, self._stack)
+        boxes: dict[str, Any] = {key: Box(*bounds[key], rows.shape[1:], rows.dtype) for key, rows in like.items()}
+        return Dict(boxes), Box(-1, 1, (self.batched.action_size,), np.float32)
+
+    def _occasional_info(self, facts: Facts, slot: int) -> Info:
+        """Return what is said only at the start of an episode, or at its end."""
+        if facts["steps"][slot] == 0:
+            return {"substrate": dict(self._substrate)}
+        if (outcome := Outcome(facts["outcome"][slot])) == Outcome.RUNNING:
+            return {}
+        reason = "physics_error" if facts["unstable"][slot] else "time_limit" if facts["truncated"][slot] else None
+        return {"termination": outcome.name.lower(), "truncation_reason": reason}
 
 
-def _draw_seed(rng: np.random.Generator) -> int:
-    """Never one that is kept for scoring."""
-    return int(rng.integers(EVALUATION_SEEDS.stop, 2**32))
-
-
-class GymEnv(gymnasium.Env[Seen, np.ndarray]):
+class GymEnv(_Gym, gymnasium.Env[GymObservation, np.ndarray]):
     metadata = _METADATA
 
     def __init__(self, task: str | Task, frame_stack: int = 1, render_mode: str | None = "rgb_array", **settings: Any):
-        self._batch = _Batch(make(task, 1, **settings), frame_stack, render_mode)
-        self.render_mode = render_mode
-        self.observation_space = self._batch.observation_space
-        self.action_space = self._batch.action_space
-        self.get_demos, self.batched = self._batch.get_demos, self._batch.env
+        super().__init__(task, 1, frame_stack, render_mode, **settings)
+        self.observation_space, self.action_space = self._spaces()
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Seen, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[GymObservation, Info]:
         """A `seed` gives upstream's layout for that seed."""
         super().reset(seed=seed)
-        seen, facts = self._batch.advance(None, [_draw_seed(self.np_random) if seed is None else seed])
-        return {key: rows[0] for key, rows in seen.items()}, self._batch.info(facts, 0, fresh=True)
+        obs, facts = self._move_to(self.batched.reset([next(training_seeds(self.np_random)) if seed is None else seed]))
+        return take(obs, 0), self._info(facts)
 
-    def step(self, action: np.ndarray) -> tuple[Seen, float, bool, bool, dict[str, Any]]:
-        seen, facts = self._batch.advance(np.asarray(action)[None], [None])
-        ending = float(facts["reward"][0]), bool(facts["terminated"][0]), bool(facts["truncated"][0])
-        return {key: rows[0] for key, rows in seen.items()}, *ending, self._batch.info(facts, 0, fresh=False)
+    def step(self, action: np.ndarray) -> tuple[GymObservation, float, bool, bool, Info]:
+        obs, facts = self._move_to(self.batched.drive(self.state, self._accept(np.asarray(action)[None])))
+        reward, terminated, truncated = (facts[name].item() for name in ("reward", "terminated", "truncated"))
+        return take(obs, 0), reward, terminated, truncated, self._info(facts)
 
     def render(self) -> Any:
-        """The head camera's image."""
-        return self._batch.head[0].copy() if self.render_mode else None
+        """Return the head camera's image."""
+        return self._head_images()[0] if self.render_mode else None
+
+    def _info(self, facts: Facts) -> Info:
+        return {key: rows.item() for key, rows in _usual_info(facts).items()} | self._occasional_info(facts, 0)
 
 
-class GymVectorEnv(VectorEnv[Seen, np.ndarray, np.ndarray]):
-    """One batch, not several environments. A slot whose episode has ended is reset by the next step."""
+class GymVectorEnv(_Gym, VectorEnv[GymObservation, np.ndarray, np.ndarray]):
+    """One batch, not several environments. A slot whose episode ends takes its next start from `AutoReset`'s pool."""
 
-    metadata: ClassVar[dict[str, Any]] = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}  # type: ignore[misc]
+    metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(
         self,
@@ -157,53 +211,127 @@ class GymVectorEnv(VectorEnv[Seen, np.ndarray, np.ndarray]):
         num_envs: int = 1,
         frame_stack: int = 1,
         render_mode: str | None = "rgb_array",
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         **settings: Any,
     ):
-        self._batch = _Batch(make(task, num_envs, **settings), frame_stack, render_mode)
-        self.render_mode = render_mode
-        self.single_observation_space = self._batch.observation_space
-        self.single_action_space, self.num_envs = self._batch.action_space, num_envs
+        if not isinstance(autoreset_mode, AutoresetMode):
+            check_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+        self._mode = AutoresetMode(autoreset_mode)
+        self._pool_settings = {key: settings.pop(key) for key in ("pool_size", "refresh") if key in settings}
+        super().__init__(task, num_envs, frame_stack, render_mode, **settings)
+        self.metadata = self.metadata | {"autoreset_mode": self._mode}
+        self.num_envs = num_envs
+        self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.get_demos, self.batched = self._batch.get_demos, self._batch.env
-        self._ended = np.zeros(num_envs, bool)
+        self._restarts: AutoResetState | None = None
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Seen, dict[str, Any]]:
-        """With one `seed`, slot i gets `seed` + i."""
-        if options:
-            raise UserError(f"reset takes no options, but was given {', '.join(options)}. Slots reset by themselves.")
-        if seed is None:
-            seeds = [_draw_seed(self.np_random) for _ in range(self.num_envs)]
-        else:
-            seeds = [int(s) for s in (seed + np.arange(self.num_envs) if isinstance(seed, int | np.integer) else seed)]
-            self._np_random, self._np_random_seed = np_random(seeds[0])
-        seen, *_, info = self._advance(None, seeds)
-        return seen, info
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[GymObservation, Info]:
+        """With one `seed`, slot i gets `seed` + i. `options` may hold a `reset_mask` of the slots to reset."""
+        mask = self._reset_mask(options or {})
+        given = self._given_seeds(seed, mask)
+        if chosen := [seed for seed in given if seed is not None]:
+            self._np_random, self._np_random_seed = np_random(chosen[0])
+        seeds = [next(training_seeds(self.np_random)) if seed is None else seed for seed in given]
+        state = self.batched.reset(np.array(seeds)[np.maximum(np.cumsum(mask) - 1, 0)])  # equal seeds warm up once
+        if not mask.all():
+            state = _select(mask, state, self.state)
+        if self._mode != AutoresetMode.DISABLED and (mask.all() or self._restarts is None):
+            self._restarts = self._autoreset.reset(jax.random.key(self.np_random.integers(2**31)))
+        obs, facts = self._move_to(state, None if mask.all() else mask)
+        return obs, self._infos(facts, mask)
 
-    def step(self, actions: np.ndarray) -> tuple[Seen, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        return self._advance(actions, [_draw_seed(self.np_random) if ended else None for ended in self._ended])
+    def step(self, actions: np.ndarray) -> tuple[GymObservation, np.ndarray, np.ndarray, np.ndarray, Info]:
+        action = self._accept(actions)
+        if self._restarts is None:
+            return self._results(self.batched.drive(self.state, action))
+        late = self._mode == AutoresetMode.NEXT_STEP
+        self._restarts = restarts = self._autoreset.drive(self._restarts.replace(env=self.state), action, late)
+        if late or not (ended := np.asarray(restarts.env.steps) == 0).any():
+            return self._results(restarts.env)
+        _, final_obs, final = self._look(restarts.final, ended)
+        obs, *_, infos = self._results(restarts.env)
+        infos |= {"final_info": self._infos(final, ended), "_final_info": ended}
+        for slot in np.flatnonzero(ended).tolist():
+            infos = self._add_info(infos, {"final_obs": take(final_obs, slot)}, slot)
+        return obs, final["reward"], final["terminated"], final["truncated"], infos
 
     def render(self) -> Any:
-        return tuple(self._batch.head.copy()) if self.render_mode else None
+        """Return the head camera's image for each slot."""
+        return tuple(self._head_images()) if self.render_mode else None
 
-    def _advance(
-        self, actions: np.ndarray | None, seeds: Sequence[int | None]
-    ) -> tuple[Seen, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        (seen, facts), infos = self._batch.advance(actions, seeds), dict[str, Any]()
-        for slot, seed in enumerate(seeds):
-            infos = self._add_info(infos, self._batch.info(facts, slot, fresh=seed is not None), slot)
-        self._ended = facts["terminated"] | facts["truncated"]
-        return seen, facts["reward"], facts["terminated"], facts["truncated"], infos
+    @cached_property
+    def _autoreset(self) -> AutoReset:
+        return AutoReset(self.batched, **self._pool_settings)
+
+    def _results(self, state: EnvState) -> tuple[GymObservation, np.ndarray, np.ndarray, np.ndarray, Info]:
+        obs, facts = self._move_to(state)
+        infos = self._infos(facts, np.ones(self.num_envs, bool))
+        return obs, facts["reward"], facts["terminated"], facts["truncated"], infos
+
+    def _reset_mask(self, options: Info) -> np.ndarray:
+        for name in options:
+            check_choice("option", name, ["reset_mask"])
+        mask = np.asarray(options.get("reset_mask", [True] * self.num_envs))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool or not mask.any():
+            raise UserError(f"reset_mask takes {self.num_envs} booleans, of which at least one is true.")
+        return mask
+
+    def _given_seeds(self, seed: Any, mask: np.ndarray) -> list[int | None]:
+        """Return a seed, or None, for each slot in `mask`."""
+        if seed is None or np.ndim(seed) == 0:
+            seed = [None if seed is None else seed + slot for slot in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise UserError(f"reset takes one seed per environment: {self.num_envs}, not {len(seed)}.")
+        seeds = [np.asarray(seed[slot]).item() for slot in np.flatnonzero(mask)]
+        self.batched.layouts([0, *(seed for seed in seeds if seed is not None)])  # which checks them
+        return seeds
+
+    def _infos(self, facts: Facts, mask: np.ndarray) -> Info:
+        """Return Gymnasium's arrays by key, for the slots in `mask`."""
+        infos = _usual_info(facts)
+        infos |= {f"_{key}": mask.copy() for key in infos}
+        for slot in np.flatnonzero(mask & ((facts["steps"] == 0) | (facts["outcome"] != Outcome.RUNNING))).tolist():
+            infos = self._add_info(infos, self._occasional_info(facts, slot), slot)
+        return infos
+
+
+_select = default_options()(jax.jit(select))
+
+
+@jax.jit
+def _present(stack: Observation, obs: Observation, state: EnvState, mask: jax.Array | None) -> tuple[Any, ...]:
+    pushed = push_frame(stack, obs, fresh=state.steps == 0)
+    stack = pushed if mask is None else select(mask, pushed, stack)
+    names = "steps", "reward", "terminated", "truncated", "fell", "unstable", "outcome"
+    return stack, in_gym_layout(stack), {name: getattr(state, name) for name in names}
+
+
+def _usual_info(facts: Facts) -> Info:
+    return {
+        "success": facts["outcome"] == Outcome.SUCCESS,
+        "fell": facts["fell"],
+        "event_progress": np.full(len(facts["fell"]), None),
+        "discount": 1.0 - facts["terminated"],
+    }
+
+
+def _rescaled(action: Any, old: tuple[np.ndarray, np.ndarray], new: tuple[np.ndarray, np.ndarray]) -> Any:
+    """Return the action that means in the `new` ranges what `action` means in the `old`."""
+    return (
+        action if np.array_equal(old, new) else actions.normalize(actions.denormalize(np.asarray(action), *old), *new)
+    )
 
 
 def make_gym(task: str | Task, frame_stack: int = 1, **settings: Any) -> GymEnv:
-    """`settings` are those of `mjxbigym.make`, such as `engine` and `wbc`."""
+    """Build one Gymnasium environment. `docs/gymnasium.md` lists the settings, which include those of `make`."""
     return GymEnv(task, frame_stack, **settings)
 
 
 def make_gym_vector(task: str | Task, num_envs: int, frame_stack: int = 1, **settings: Any) -> GymVectorEnv:
+    """Build a Gymnasium vector environment, as one batch."""
     return GymVectorEnv(task, num_envs, frame_stack, **settings)
 
 

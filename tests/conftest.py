@@ -17,11 +17,11 @@ from filelock import FileLock
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from mjxbigym.runtime import downloads
-from mjxbigym.runtime.cache import keep_compiled_code
 from mjxbigym.cli import main as cli
 from mjxbigym.cli.arguments import CONF
 from mjxbigym.cli.settings import compose, to_dataclass
+from mjxbigym.runtime import downloads
+from mjxbigym.runtime.cache import keep_compiled_code
 from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.training.config import TrainConfig
 

@@ -5,8 +5,8 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.env import actions
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
+from mjxbigym.env import actions
 from mjxbigym.types import Horizon
 
 

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.imitation import ImitationConfig
+from mjxbigym.cli.arguments import CONF
+from mjxbigym.policies.actor import Actor
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.checkpoints import Checkpoints
-from mjxbigym.cli.arguments import CONF
 from mjxbigym.runtime.devices import Devices
-from mjxbigym.training.replay import Replay
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.offline import OfflineLoop
-from mjxbigym.types import Observation, Normalizer
+from mjxbigym.training.replay import Replay
+from mjxbigym.types import Normalizer, Observation
 
 UPDATES = 250
 AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))

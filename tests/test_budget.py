@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mjxbigym.runs.budget import Budget
 from mjxbigym.errors import UserError
+from mjxbigym.runs.budget import Budget
 
 
 def spend(limit, num_envs, rng):

@@ -15,10 +15,10 @@ from test_resume import at_call
 
 import mjxbigym
 from mjxbigym.agents.agent import stored_agent_config
-from mjxbigym.runs.budget import Budget
 from mjxbigym.errors import UserError
-from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.evaluation.trained import changed_acting
+from mjxbigym.evaluation.writer import ResultWriter
+from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training.records import binding_settings
 
@@ -73,7 +73,9 @@ def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk, 
 
 def test_a_built_in_agent_is_known_by_its_modules_and_acts_as_its_checkpoints_did(trained):
     record = RunRecord.read(trained)
-    assert {"mjxbigym.agents.cqn_as.losses", "mjxbigym.agents.augmentation", "mjxbigym.training.replay"} < set(record.code)
+    assert {"mjxbigym.agents.cqn_as.losses", "mjxbigym.agents.augmentation", "mjxbigym.training.replay"} < set(
+        record.code
+    )
     assert not {"mjxbigym.agents.deas.agent", "mjxbigym.env", "jax"} & set(record.code)
     edited, agent = dataclasses.replace(record, code={}), stored_agent_config(record.config["agent"])
     assert changed_acting(trained, edited, agent) is None

@@ -23,18 +23,18 @@ from commands import (
     shell,
     shorten_episodes,
 )
+from mjxbigym.agents.planner import Planner
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym.env import actions
 from mjxbigym.agents.cqn_as import CQNASConfig
-from mjxbigym.agents.planner import Planner
-from mjxbigym.runs.budget import Budget
-from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.cli.doctor.checks import examine
+from mjxbigym.env import actions
 from mjxbigym.env.episode import Episode
 from mjxbigym.evaluation import writer
 from mjxbigym.policies.learned import LearnedPolicy
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runs.record import RunRecord
 from mjxbigym.sim.engines.native import NativeEngine
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mjxbigym.agents.augmentation import mask_joints, random_shifts
 from mjxbigym.env import actions
 from mjxbigym.policies.actor import Actor, Ensemble, explore
-from mjxbigym.agents.augmentation import mask_joints, random_shifts
 from mjxbigym.training.replay import Replay, stack_and_shift
-from mjxbigym.types import Horizon, Observation, Normalizer, Transition
+from mjxbigym.types import Horizon, Normalizer, Observation, Transition
 
 
 @pytest.fixture(scope="module")

@@ -230,7 +230,9 @@ def test_every_form_gives_the_same_episodes(dataset, vary):
 def test_without_full_qvel_the_policy_still_sees_its_velocities(dataset):
     change_tables(dataset, lambda table: table.drop_columns(["full_qvel"]))
     (env, (demo, _)), (found, _) = made(REACH), read(dataset)[0]
-    assert_array_equal(env.sensors.proprioception(found.qpos, found.qvel), env.sensors.proprioception(demo.qpos, demo.qvel))
+    assert_array_equal(
+        env.sensors.proprioception(found.qpos, found.qvel), env.sensors.proprioception(demo.qpos, demo.qvel)
+    )
 
 
 def test_loading_says_how_far_our_pictures_are_from_the_datasets(dataset, said):

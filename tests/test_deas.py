@@ -8,14 +8,14 @@ import pytest
 from golden_cases import LOSS_TOLERANCE, below, check_gradients, check_weights, tree
 from numpy.testing import assert_allclose
 
-from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.deas.agent import DEASState
 from mjxbigym.agents.deas.histogram import Histogram
+from mjxbigym.policies.actor import Actor
 from mjxbigym.runtime.devices import Devices
-from mjxbigym.training.replay import Replay
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.offline import OfflineLoop
-from mjxbigym.types import Batch, Observation, Normalizer
+from mjxbigym.training.replay import Replay
+from mjxbigym.types import Batch, Normalizer, Observation
 
 KEY = jax.random.key(0)
 

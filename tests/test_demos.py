@@ -17,9 +17,9 @@ from mjxbigym.demos import store, workers
 from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
-from mjxbigym.training.replay import Replay
 from mjxbigym.rollout.host_loop import IdlePolicy, play
 from mjxbigym.training.loading import fit_normalizer, load_replay
+from mjxbigym.training.replay import Replay
 from mjxbigym.types import Horizon
 
 

@@ -15,14 +15,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
-from mjxbigym.env import actions
-from mjxbigym.demos.scripted import ScriptedPolicy
 from mjxbigym.cli.doctor.checks import examine
+from mjxbigym.demos.scripted import ScriptedPolicy
+from mjxbigym.env import actions
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.jobs import make_env
-from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.protocol import Outcome
 from mjxbigym.rollout.host_loop import play
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.sim import engines
 from mjxbigym.sim.engines import make_engine
 from mjxbigym.sim.physics import Physics

@@ -15,11 +15,11 @@ from servers import STANDING
 import mjxbigym
 from mjxbigym.demos.scripted import script_digest
 from mjxbigym.demos.store import scripted_demos
+from mjxbigym.env.fingerprint import filed_name, fingerprint
 from mjxbigym.errors import UserError
 from mjxbigym.runtime.identity import array_digest
 from mjxbigym.runtime.identity.code import code_of_file, source_digest
 from mjxbigym.runtime.identity.traces import trace_digest
-from mjxbigym.env.fingerprint import filed_name, fingerprint
 from mjxbigym.sim.content import scene_digest
 from mjxbigym.sim.scene import Prop, build_scene
 from mjxbigym.tasks import content, get_task

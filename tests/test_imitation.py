@@ -17,10 +17,10 @@ from reference_outputs import NOISE, OUTPUTS, PICTURES, drawn_weights, predict_n
 
 from mjxbigym.agents import resnet
 from mjxbigym.agents.act.transformer import grid_code
-from mjxbigym.policies.actor import Ensemble
 from mjxbigym.agents.diffusion.networks import Features, UNet
 from mjxbigym.agents.diffusion.schedule import Schedule
 from mjxbigym.errors import UserError
+from mjxbigym.policies.actor import Ensemble
 from mjxbigym.types import Batch, Observation
 
 KEY = jax.random.key(0)

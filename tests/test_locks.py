@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mjxbigym.runtime import locks
 from mjxbigym.errors import UserError
+from mjxbigym.runtime import locks
 from mjxbigym.runtime.files import replacing
 
 HOLDER = """

@@ -11,25 +11,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from mjxbigym.training.online_step import OnlineStep
 from numpy.testing import assert_allclose, assert_array_equal
 from simple_agents import Counting, OnlineCounting, Summing, counting
 
 import mjxbigym
-from mjxbigym.policies.actor import Actor
 from mjxbigym.agents.microbatches import accumulate_gradients
+from mjxbigym.errors import UserError
+from mjxbigym.policies.actor import Actor
+from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
+from mjxbigym.rollout.starts import training_starts
 from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runtime.devices import Devices
-from mjxbigym.errors import UserError
 from mjxbigym.runtime.hardware import tracing_for
-from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
-from mjxbigym.training.replay import Replay
 from mjxbigym.training import memory
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.loading import load_replay
 from mjxbigym.training.online import HostChunk, OnlineLoop
-from mjxbigym.training.online_step import OnlineStep
+from mjxbigym.training.replay import Replay
 from mjxbigym.training.run import train
-from mjxbigym.rollout.starts import training_starts
 from mjxbigym.types import Horizon, Normalizer
 
 pytestmark = pytest.mark.xdist_group("online")

@@ -20,9 +20,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from servers import STANDING
 
 import mjxbigym
-from mjxbigym.runs.budget import BudgetExhaustedError
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import CAMERAS
+from mjxbigym.runs.budget import BudgetExhaustedError
 from mjxbigym.sim.engines.native import NativeEngine
 
 PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]

@@ -19,10 +19,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from servers import loongforge_server, openpi_server, standing
 
 import mjxbigym
-from mjxbigym.runs.budget import Budget
-from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.policies.served import Trained
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.serving.server import serving
 
 REMOTE = ["evaluate", "policy=remote", EASY[0], "wbc=builtin", "video=false", "episodes=4", "num_envs=2"]
@@ -229,7 +229,9 @@ def test_killing_the_server_loses_no_finished_episode_and_the_same_command_compl
     command = [*REMOTE, "episodes=6", "num_envs=1", f"policy.url=ws://127.0.0.1:{port}"]
     record, start = ResultWriter.record, lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
     with start() as server, monkeypatch.context() as patch:
-        patch.setattr(ResultWriter, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1])
+        patch.setattr(
+            ResultWriter, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1]
+        )
         error = run(*command, "policy.start_timeout=4")
         server.kill()
     assert f"policy.start_timeout=4 s: ws://127.0.0.1:{port} failed while connecting" in error

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
 from mjxbigym.demos.store import scripted_demos
-from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.sim.props.loose import loose_object
 from mjxbigym.sim.rendering import Camera, mjx_warp

@@ -86,7 +86,9 @@ def test_a_picture_does_not_depend_on_its_batch():
 def redrawn(env, state):
     """By a new renderer, which shares no trace with the environment's."""
     env.renderer = RayCaster(env.model)
-    return np.int32(jax.jit(lambda physics: env.render(physics, state.lit, env.sensors.cameras(physics), 84, 84))(state.physics))
+    return np.int32(
+        jax.jit(lambda physics: env.render(physics, state.lit, env.sensors.cameras(physics), 84, 84))(state.physics)
+    )
 
 
 def test_the_accelerator_path_draws_the_same_pictures():

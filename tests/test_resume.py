@@ -12,12 +12,12 @@ import time
 import pytest
 from commands import EASY, OWN_AGENTS, SMALL, as_ordinary_user, mjxbigym_in, only_run, rows_of, variables, weights_of
 
-from mjxbigym.runs.budget import Budget
-from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
-from mjxbigym.runtime.locks import locked
+from mjxbigym.runs.budget import Budget
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime.locks import locked
 from mjxbigym.training import spending
 from mjxbigym.training.resume import ResumeFolder
 from mjxbigym.wbc import weights

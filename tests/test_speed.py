@@ -14,26 +14,26 @@ import numpy as np
 import pytest
 from commands import EASY, OWN_AGENTS, SMALL, only_run, rows_of, shell
 from jax._src import compiler
+from mjxbigym.agents.planner import Planner
 from numpy.testing import assert_allclose
 
 import mjxbigym
-from mjxbigym.runtime import progress
-from mjxbigym.policies.actor import Actor
-from mjxbigym.agents.planner import Planner
 from mjxbigym.benchmark.baselines import SerialRobot
 from mjxbigym.benchmark.commands import peak_gigabytes
 from mjxbigym.benchmark.counting import count_flop
 from mjxbigym.benchmark.timing import race
-from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.cli.compilations import follow_compilations
-from mjxbigym.runtime.devices import Devices
+from mjxbigym.policies.actor import Actor
 from mjxbigym.policies.learned import LearnedPolicy
-from mjxbigym.runtime.hardware import tracing_for
-from mjxbigym.training.replay import Replay
 from mjxbigym.rollout.host_loop import play
+from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime import progress
+from mjxbigym.runtime.devices import Devices
+from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.online import OnlineLoop
+from mjxbigym.training.replay import Replay
 from mjxbigym.types import Normalizer
 
 

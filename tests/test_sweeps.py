@@ -13,8 +13,8 @@ from commands import EASY, OWN_AGENTS, ROOT, TESTS, mjxbigym_in, only_run, shell
 from jax import clear_caches
 from test_resume import at_call
 
-from mjxbigym.runs.budget import Budget
 from mjxbigym.protocol import MAIN_TASKS
+from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training import dashboard
 from mjxbigym.training.trainer import Trainer

@@ -1,2 +1,2 @@
 # @package _global_
-rows: [stepping, batches, cameras, upstream, scoring, updates, start_up, growth, results]
+rows: [stepping, batches, cameras, upstream, scoring, interfaces, host_policies, datasets, updates, start_up, growth, results]

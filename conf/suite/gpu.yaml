@@ -1,6 +1,6 @@
 # @package _global_
 # Memory is read before the large batches raise its peak.
-rows: [training, agreement, sharing, batches, scoring, upstream]
+rows: [training, agreement, sharing, batches, scoring, interfaces, upstream]
 platform: gpu
 tasks: [move_plate]
 agents: [cqn_as, drqv2, deas]

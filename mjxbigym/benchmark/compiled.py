@@ -1,24 +1,32 @@
 """The rows that are counted from the real functions, compiled for an H100 through their GPU branches."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tabulate import tabulate
 
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.h100 import Program, compile_for_h100, find_h100
-from mjxbigym.benchmark.launches import Counts, Launch, find_launches
+from mjxbigym.benchmark.launches import Counts, Launch, find_launches, host_waits
 from mjxbigym.benchmark.timing import Row, Series
-from mjxbigym.benchmark.workloads import Agents, full_size_learner
-from mjxbigym.env import Env, make
+from mjxbigym.benchmark.workloads import Agents, full_size_learner, random_weights, small_learner
+from mjxbigym.env import Env, EnvState, make
 from mjxbigym.errors import UserError
+from mjxbigym.policies.learned import ExploringPolicy, LearnedPolicy
+from mjxbigym.protocol import SCORED_CHECKPOINTS
+from mjxbigym.rollout.collector import Collector, CollectorState, restart_slots
+from mjxbigym.rollout.starts import Pool, Slots
 from mjxbigym.runtime.hardware import tracing_for
+from mjxbigym.runtime.limits import bytes_of
 from mjxbigym.runtime.progress import say
-from mjxbigym.training.online_step import OnlineStep
+from mjxbigym.training.online import POOLED_STEPS, store_step
 
 STATIC_COUNT = "static count"
 _MOST_GIGABYTES = 24
@@ -45,7 +53,7 @@ class CompiledRows:
             learner, key = full_size_learner(env, agent, config.preset), jax.random.key(0)
             with tracing_for("gpu"):
                 arguments = jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
-            program = self._compile(f"update_{name}_{precision}", learner.update, *arguments, donating=True)
+            program = self._compile(f"update_{name}_{precision}", learner.gradient_step, *arguments, donating=True)
             counts = Counts.of(find_launches(program.hlo))
             targets = _TARGETS.get((name, precision), {"ms floor": 2 * counts.products_ms})
             work = f"{name} update ({config.preset}, {precision})"
@@ -53,43 +61,60 @@ class CompiledRows:
 
     def step(self, config: BenchConfig) -> Iterator[Row]:
         """The main job: all that the device does in one step, while the host runs the physics of one environment."""
-        env = _env(config, 1, "native")
-        step, state, tally = self._online(config, env)
-        actor, action = state.actor, jax.ShapeDtypeStruct((1, env.action_size), np.float32)
-        without_agent, learnt = state.replace(agent=None), (state.agent, tally)
-        stepped = actor, action, state.env, state.observation
-        programs = [
-            self._compile("step_act", step.act, state.agent, actor, state.observation, state.key),
-            self._compile("step_update", step.update, learnt, state.replay, state.key, donating=True),
-            self._compile("step_observe", env.observe, state.env),
-            self._compile("step_store", step.store, without_agent, tally, *stepped, donating=True),
-        ]
-        yield from _rows(f"{config.agents[0]} training step ({config.preset}), native x 1", programs, held=state)
+        yield from self._training_step(config, _env(config, 1, "native"), "step")
 
     def loop(self, config: BenchConfig) -> Iterator[Row]:
-        """One turn of the loop that trains with many environments, with one of its updates."""
-        env = _env(config, min(config.sizes), "mjx_warp")
-        step, state, tally = self._online(config, env)
-        program = self._compile("loop", step.chunk, state, tally, 1, donating=True)
-        work = f"{config.agents[0]} training loop ({config.preset}), mjx_warp x {env.num_envs}"
-        yield from _rows(work, [program], held=state)
+        """One step of training with many environments, with one of its updates."""
+        yield from self._training_step(config, _env(config, min(config.sizes), "mjx_warp"), "loop")
+
+    def scoring(self, config: BenchConfig) -> Iterator[Row]:
+        """A chunk of scoring, with a lane for each checkpoint. The figures are for each of its steps."""
+        env = _env(config, max(config.sizes), "mjx_warp")
+        learner = small_learner(env, self._agents(config.agents[0], config.preset))
+        collector = Collector(env, LearnedPolicy(env, learner.actor), env.devices)
+        size = math.ceil(env.num_envs / SCORED_CHECKPOINTS)
+        with tracing_for("gpu"):
+            lane = jax.eval_shape(partial(random_weights, learner)), _abstract_collector(collector, env, size, size)
+        lanes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((SCORED_CHECKPOINTS, *leaf.shape), leaf.dtype), lane)
+        program = self._compile("scoring", collector.compiled_chunk, *lanes)
+        work = f"{config.agents[0]} scoring step ({config.preset}), mjx_warp x {SCORED_CHECKPOINTS * size}"
+        yield from _rows(work, [program], steps=collector.chunk_steps)
+        yield Row(work, "waits for the host", Series(STATIC_COUNT, [host_waits(program.hlo)]), at_most=0, is_check=True)
 
     def simulation(self, config: BenchConfig) -> Iterator[Row]:
         """Warp's kernels are outside XLA's program, where each control step is one launch."""
         env = _env(config, size := max(config.sizes), "mjx_warp")
-        state, action = _abstract_state(env), jax.ShapeDtypeStruct((size, env.action_size), np.float32)
+        state, action = _abstract_state(env, size), jax.ShapeDtypeStruct((size, env.action_size), np.float32)
         yield from _rows(f"control step, mjx_warp x {size}", [self._compile("control_step", env.drive, state, action)])
         yield from _rows(f"three cameras x {size}", [self._compile("cameras", env.observe, state)])
 
-    def _online(self, config: BenchConfig, env: Env) -> tuple[OnlineStep, Any, Any]:
-        """The first agent's step, with the shapes of its state and its tally."""
-        learner = full_size_learner(env, self._agents(config.agents[0], config.preset), config.preset)
+    def _training_step(self, config: BenchConfig, env: Env, name: str) -> Iterator[Row]:
+        agent, size = config.agents[0], env.num_envs
+        learner = full_size_learner(env, self._agents(agent, config.preset), config.preset)
         if not learner.replay.lanes:
-            raise UserError(f"{config.agents[0]} has no online step. Put an online agent first in agents=.")
-        step, replay_state = OnlineStep(env, learner), jax.eval_shape(learner.replay.init)
+            raise UserError(f"{agent} has no online step. Put an online agent first in agents=.")
+        collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
+        key, active = jax.random.key(0), np.ones(size, bool)
         with tracing_for("gpu"):
-            state = jax.eval_shape(step.initial_state, replay_state, _abstract_state(env), jax.random.key(0))
-            return step, state, learner.no_updates(state.agent, replay_state)
+            agent_state, replay_state = jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init)
+            learnt = agent_state, learner.no_losses(agent_state, replay_state)
+            state = _abstract_collector(collector, env, size, POOLED_STEPS * size)
+            _, collected = collector.compiled_step.eval_shape((agent_state, key), state, active)
+        if env.engine.on_host:
+            slots, action = state.slots, collected.step.action
+            parts = {
+                "act": (partial(collector.act, replan=True), (agent_state, key), state.carry, slots, active),
+                "observe": (partial(collector.finish, look=True), slots, action, slots.env, active),
+                "restart": (restart_slots, slots, state.pool),
+            }
+        else:
+            parts = {"collect": (collector.compiled_step, (agent_state, key), state, active)}
+        programs = [self._compile(f"{name}_{part}", *call) for part, call in parts.items()]
+        stored = replay_state, collected, state.slots.obs
+        programs.append(self._compile(f"{name}_update", learner.update, learnt, replay_state, key, donating=True))
+        programs.append(self._compile(f"{name}_store", partial(store_step, learner), *stored, donating=True))
+        work = f"{agent} training step ({config.preset}), {env.config.engine} x {size}"
+        yield from _rows(work, programs, held=(agent_state, replay_state, state))
 
     def _compile(self, name: str, function: Any, *arguments: Any, donating: bool = False) -> Program:
         say(f"Compiling {name}")
@@ -105,32 +130,39 @@ def _env(config: BenchConfig, size: int, engine: str) -> Env:
     return make(config.tasks[0], size, engine, config.wbc)
 
 
-def _abstract_state(env: Env) -> Any:
+def _abstract_state(env: Env, size: int) -> Any:
     model = env.model
     shapes = (model.nq,), (model.nv,), (model.nmocap, 3)
-    fields = [np.zeros((env.num_envs, *shape), np.float32) for shape in shapes]
-    return jax.eval_shape(env.restore, *fields, np.zeros((env.num_envs, len(env.task.lamps)), bool))
+    fields = [np.zeros((size, *shape), np.float32) for shape in shapes]
+    return jax.eval_shape(env.restore, *fields, np.zeros((size, len(env.task.lamps)), bool))
+
+
+def _abstract_collector(collector: Collector, env: Env, size: int, capacity: int) -> Any:
+    def init(state: EnvState) -> CollectorState:
+        starts = Slots(state, jnp.zeros(capacity, jnp.uint32), env.spec.zeros(capacity))
+        return collector.init(Pool.of(starts, capacity), size)
+
+    return jax.eval_shape(init, _abstract_state(env, capacity))
 
 
 def _rows(
-    work: str, programs: list[Program], targets: Mapping[str, float] | None = None, held: Any = None
+    work: str, programs: list[Program], targets: Mapping[str, float] | None = None, held: Any = None, steps: int = 1
 ) -> Iterator[Row]:
     """`programs` run in turn. With all the arrays that a job has `held` between them, it must fit a 24 GB card."""
     counts = Counts.of([launch for program in programs for launch in find_launches(program.hlo)])
     working = max(program.working_bytes for program in programs)
     figures = {
-        "launches": counts.launches,
-        "GB moved": counts.gigabytes,
-        "GFLOP": counts.gigaflop,
+        "launches": counts.launches / steps,
+        "GB moved": counts.gigabytes / steps,
+        "GFLOP": counts.gigaflop / steps,
         "GB of working memory": working / 1e9,
-        "ms of products": counts.products_ms,
-        "ms floor": counts.floor_ms,
+        "ms of products": counts.products_ms / steps,
+        "ms floor": counts.floor_ms / steps,
     }
     for unit, figure in figures.items():
         yield Row(work, unit, Series(STATIC_COUNT, [figure]), at_most=(targets or {}).get(unit))
     if held is not None:
-        resident = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(held))
-        total = Series(STATIC_COUNT, [(resident + working) / 1e9])
+        total = Series(STATIC_COUNT, [(bytes_of(held) + working) / 1e9])
         yield Row(work, "GB with the replay", total, at_most=_MOST_GIGABYTES, is_check=True)
 
 

@@ -1,11 +1,13 @@
 """The settings of a benchmark. `conf/bench.yaml` and `conf/suite` give and explain the values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mjxbigym.env import Env, EnvConfig, make
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
 from mjxbigym.runtime.devices import PLATFORMS
 from mjxbigym.tasks import get_task
+from mjxbigym.tasks.task import Task
 
 
 @dataclass
@@ -37,5 +39,5 @@ class BenchConfig:
         for task in self.tasks:
             get_task(task)
 
-    def env(self, task: str, size: int) -> Env:
-        return make(task, size, self.engine, self.wbc)
+    def env(self, task: str | Task, size: int, **settings: Any) -> Env:
+        return make(task, size, self.engine, self.wbc, **settings)

@@ -18,6 +18,8 @@ _FLOP_PER_SECOND = {"bfloat16": 800e12, "tensorfloat32": 400e12, "float32": 55e1
 _NAMING = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 _ORDERING = ("after-all", "add-dependency", "opt-barrier")
 _PARTIAL_READS = ("slice", "dynamic-slice", "gather")
+_TRANSFERS = ("infeed", "outfeed", "send", "recv")
+_KNOWN_TRIPS = r'"known_trip_count":\{"n":"(\d+)"'
 _WRITTEN_OPERAND = {"dynamic-update-slice": 1, "scatter": -1}  # these work in place
 
 
@@ -59,11 +61,23 @@ def find_launches(hlo: str) -> list[Launch]:
     return list(_launches(module, [module.entry]))
 
 
+def host_waits(hlo: str) -> int:
+    """Count the instructions that copy to the host: transfers, Python callbacks, and choices made on the host."""
+
+    def waits(instruction: Instruction) -> bool:
+        if instruction.opcode == "while":
+            return instruction.find(_KNOWN_TRIPS) is None
+        is_callback = instruction.find(r'custom_call_target="(\w*python\w*)"') is not None
+        return is_callback or instruction.opcode in ("conditional", *_TRANSFERS)
+
+    return sum(waits(each) for computation in parse(hlo).computations.values() for each in computation.instructions)
+
+
 def _launches(module: Module, names: Sequence[str]) -> Iterator[Launch]:
     for instruction in (i for name in names for i in module.computations[name].instructions):
         opcode = instruction.opcode
         if opcode == "while":
-            trips = instruction.find(r'"known_trip_count":\{"n":"(\d+)"')
+            trips = instruction.find(_KNOWN_TRIPS)
             parts = instruction.called("body") + ([] if trips else instruction.called("condition"))
             yield from (replace(launch, times=launch.times * int(trips or 1)) for launch in _launches(module, parts))
         elif opcode == "conditional":

@@ -12,7 +12,11 @@ from mjxbigym.benchmark import commands, learning, simulation
 from mjxbigym.benchmark.agreement import agreement
 from mjxbigym.benchmark.compiled import STATIC_COUNT, CompiledRows
 from mjxbigym.benchmark.config import BenchConfig
+from mjxbigym.benchmark.datasets import datasets
+from mjxbigym.benchmark.host_policies import host_policies
+from mjxbigym.benchmark.interfaces import interfaces
 from mjxbigym.benchmark.results import results
+from mjxbigym.benchmark.scoring import scoring
 from mjxbigym.benchmark.timing import Row, Series
 from mjxbigym.benchmark.workloads import Agents
 from mjxbigym.errors import check_choice
@@ -26,14 +30,18 @@ FORMAT_VERSION = 1
 
 def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
     """The files are brought up to date after each kind of row, and never replace those of an earlier run."""
-    path, rows = Path(config.out).expanduser() / time.strftime("%Y-%m-%d_%H-%M-%S.json"), list[Row]()
+    path = Path(config.out).expanduser() / time.strftime("%Y-%m-%d_%H-%M-%S.json")
+    rows: list[Row] = []
     compiled = CompiledRows(agents, path.with_suffix(""))
     kinds: dict[str, Callable[[BenchConfig], Iterator[Row]]] = {
         "stepping": simulation.stepping,
         "batches": simulation.batches,
         "cameras": simulation.cameras,
         "upstream": simulation.upstream,
-        "scoring": partial(learning.scoring, agents=agents),
+        "scoring": partial(scoring, agents=agents),
+        "interfaces": interfaces,
+        "host_policies": host_policies,
+        "datasets": datasets,
         "updates": partial(learning.updates, agents=agents),
         "training": partial(learning.training, agents=agents),
         "start_up": commands.start_up,
@@ -44,6 +52,7 @@ def run_benchmark(config: BenchConfig, agents: Agents) -> list[Row]:
         "compiled_step": compiled.step,
         "compiled_updates": compiled.updates,
         "compiled_loop": compiled.loop,
+        "compiled_scoring": compiled.scoring,
         "compiled_simulation": compiled.simulation,
     }
     for kind in config.rows:

@@ -1,4 +1,4 @@
-"""The rows on stepping and drawing. They replay a second from the middle of a demonstration."""
+"""The rows on stepping and rendering. They replay a second from the middle of a demonstration."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -81,7 +81,8 @@ class Clip:
             batch.qpos[:] = physics.qpos
             batch.qvel[:] = physics.qvel
             batch.mocap_pos[:] = physics.mocap_pos
-            for batch.ctrl[:] in controls:
+            for ctrl in controls:
+                batch.ctrl[:] = ctrl
                 batch.step(None, substeps(robot.model))
             return len(controls) * size
 
@@ -122,7 +123,7 @@ def cameras(config: BenchConfig) -> Iterator[Row]:
 
 
 def upstream(config: BenchConfig) -> Iterator[Row]:
-    """Stepping and drawing the real models."""
+    """Stepping and rendering the real models."""
     try:
         locate_models()
         check_renderer("auto", "upstream")

@@ -9,12 +9,12 @@ _EVENT = "/jax/core/compile/backend_compile_duration"  # JAX reports its start a
 _DESCRIPTIONS = {
     "jit(update)": "the agent's update",
     "jit(_chunk)": "the agent's update",
-    "jit(chunk)": "the training step",
+    "jit(_step)": "the training step",
+    "jit(_scan_rounds)": "the scoring step",
     "jit(act)": "the policy",
-    "jit(_act)": "the policy",
-    "jit(_run_control_step)": "the physics",
-    "jit(_draw_and_sense)": "the cameras",
-    "jit(_draw_and_sense_slots)": "the cameras",
+    "jit(simulate)": "the physics",
+    "jit(finish)": "the cameras",
+    "jit(_observe_on_devices)": "the cameras",
 }
 
 

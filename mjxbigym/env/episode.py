@@ -1,11 +1,12 @@
 """A recorded episode: its states and actions, from which its images can be rendered again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.env.environment import Env
@@ -16,6 +17,7 @@ from mjxbigym.runtime.files import UNREADABLE_ARCHIVE, replacing
 from mjxbigym.types import Tree, take
 
 FORMAT_VERSION = 1
+Rows = np.ndarray | slice
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,30 @@ class Episode:
         return cls(outcome=Outcome(fields.pop("outcome")), **fields)
 
     def at(self, env: Env, rows: np.ndarray) -> EnvState:
-        """Its states in these rows, ready to be observed."""
+        """Return its states in these rows, ready to be observed."""
         return env.restore(self.qpos[rows], self.qvel[rows], np.tile(self.mocap_pos, (len(rows), 1, 1)), self.lit[rows])
 
-    def states(self, env: Env, every: int = 1, batch: int = 32) -> Iterator[tuple[np.ndarray, EnvState]]:
-        """Row numbers and their states, a batch at a time. The last is filled up, so that all have one shape."""
-        wanted = np.arange(0, len(self.qpos), every)
-        for rows in np.split(wanted, range(batch, len(wanted), batch)):
-            yield rows, self.at(env, np.resize(rows, batch))
+    def states(self, env: Env, rows: Rows = slice(None), batch: int = 32) -> Iterator[tuple[int, EnvState]]:
+        """Yield the states in `rows`, a batch at a time, each after its number of real rows. The last is padded."""
+        wanted = np.arange(len(self.qpos))[rows]
+        for part in np.split(wanted, range(batch, len(wanted), batch)):
+            yield len(part), self.at(env, np.resize(part, batch))
 
-    def render(self, env: Env, view: Callable[[EnvState], Tree], every: int = 1, batch: int = 32) -> Iterator[Tree]:
-        """`view` of the recorded states, a batch at a time. With `env.observe`, these are the policy's observations."""
-        for rows, states in self.states(env, every, batch):
-            yield take(jax.device_get(view(states)), slice(len(rows)))
+    def render(
+        self, env: Env, view: Callable[[EnvState], Tree], rows: Rows = slice(None), batch: int = 32
+    ) -> Iterator[Tree]:
+        """Yield `view` of the recorded states, a batch at a time. With `env.observe`, these are the observations."""
+        for count, states in self.states(env, rows, batch):
+            yield take(jax.device_get(view(states)), slice(count))
+
+
+def state_vectors(env: Env, episodes: Sequence[Episode]) -> jax.Array:
+    """Return the observed state in every row of `episodes`, as one array [rows, D]. It renders nothing."""
+    qpos = np.concatenate([episode.qpos for episode in episodes])
+    qvel = np.concatenate([episode.qvel for episode in episodes])
+    states = env.sensors.proprioception(jnp.asarray(qpos), jnp.asarray(qvel))
+    if not env.config.privileged:
+        return states
+    privileged = jax.jit(env.privileged)
+    parts = [rows for episode in episodes for rows in episode.render(env, privileged)]
+    return jnp.concatenate([states, np.concatenate(parts)], axis=1)

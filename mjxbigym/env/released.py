@@ -27,7 +27,11 @@ def upgraded_fingerprint(stored: dict[str, Any], env: Env) -> dict[str, Any]:
     if stored.get("task_file") == file_digest:
         upgraded |= {key: now[key] for key in ("rules", "layouts")}
         is_unedited = file is not None or stored["scene"] in _SCENES.get(env.task.name, {}).values()
-        if is_unedited and not changed_parts(now) and (env.config.physics, env.config.scene) == (stored["physics"], "simple"):
+        if (
+            is_unedited
+            and not changed_parts(now)
+            and (env.config.physics, env.config.scene) == (stored["physics"], "simple")
+        ):
             upgraded["scene"] = now["scene"]
     return upgraded
 

@@ -54,7 +54,7 @@ def find_jobs(config: EvaluateConfig) -> Generator[JobBatch, None, None]:
 
 
 def evaluate(config: EvaluateConfig, batches: Iterable[JobBatch]) -> tuple[list[Score], list[Entry]]:
-    """Return the jobs' scores on the seeds of `config`, and their entries. It raises unless every episode was scored."""
+    """Return the jobs' scores on the seeds of `config`, and their entries. It raises if an episode is unscored."""
     store, results = ResultStore(Path(config.out).expanduser()), Results()
     entries: dict[EntryKey, Entry] = {}
     fault = None

@@ -19,7 +19,7 @@ from mjxbigym.tasks.task import Task
 @dataclass
 class RemoteConfig(RemoteSettings, PolicyConfig):
     def batches(self, config: EvaluateConfig, task: Task) -> Iterator[list[EvalJob]]:
-        """Yield a job for each checkpoint, whose servers are reached first and are let go when the next is asked for."""
+        """Yield a job for each checkpoint. Its servers are reached first, and let go when the next is asked for."""
         mapping = self.mapping
         env = make_env(config, task, image_size=mapping.image_size)
         resolved = asdict(mapping) | {

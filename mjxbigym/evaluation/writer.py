@@ -34,7 +34,9 @@ class ResultWriter:
         """Returns whether it counts."""
         entry, given_up = job.entry, episode.outcome == Outcome.RUNNING
         if given_up and diagnostics.error_type is None:
-            diagnostics = replace(diagnostics, error_type="bad_action", error_message="The policy's action was not finite.")
+            diagnostics = replace(
+                diagnostics, error_type="bad_action", error_message="The policy's action was not finite."
+            )
         row = EpisodeResult(
             task=entry.task,
             method=entry.method,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
-from mjxbigym.policies.frame_stack import push_frame
+from mjxbigym.env.frame_stack import push_frame
 from mjxbigym.types import Observation, ObservationSpec, Weights, select
 
 _BASE_SLOTS = 3  # forward, leftward and height; as upstream, the yaw rate gets no extra noise
@@ -71,7 +71,7 @@ class Actor:
         """Act in episodes that have taken these `steps` [N]. One that has taken none starts with an empty carry.
 
         Randomness comes from each episode's seed (uint32 [N]), so it does not depend on the slot or the batch.
-        `replan` says whether any slot is due for a plan, if the caller knows. Finding out makes a GPU wait for the host.
+        `replan` says whether any slot is due for a plan, if the caller knows. Finding out would stall a GPU.
         """
         chex.assert_equal_shape_prefix([obs.state, carry.stack.state, seeds, steps], 1)
         horizon = self.config.horizon

@@ -6,8 +6,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from mjxbigym.env import Env, EnvState
+from mjxbigym.env.gym_layout import GymObservation, push_for_gym
 from mjxbigym.errors import UserError
-from mjxbigym.policies.observing import GymObservation, push_for_gym
 from mjxbigym.rollout.host_loop import Policy
 from mjxbigym.runtime.tracing import default_options
 

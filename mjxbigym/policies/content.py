@@ -22,7 +22,10 @@ from mjxbigym.types import Normalizer, ObservationSpec, Weights
 # Besides an agent's own modules, these decide what it learns from and when.
 _LOOP = [
     "mjxbigym.types",
-    *(f"mjxbigym.policies.{name}" for name in ("actor", "frame_stack")),
+    "mjxbigym.env.frame_stack",
+    "mjxbigym.policies.actor",
+    "mjxbigym.policies.learned",
+    "mjxbigym.rollout.collector",
     *(f"mjxbigym.training.{name}" for name in ("replay", "learner", "loading", "offline", "online")),
 ]
 

@@ -4,7 +4,6 @@ from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.env import Env, actions
@@ -40,7 +39,7 @@ class LearnedPolicy(_ActorPolicy):
         return carry, vmap_as_one_batch(self._normalize)(physical)
 
     def _normalize(self, physical: jax.Array) -> jax.Array:
-        """The barrier keeps XLA from rewriting the division, so that it rounds as NumPy's does for a served checkpoint."""
+        """The barrier keeps XLA from rewriting the division, so it rounds as NumPy does for a served policy."""
         terms = jax.lax.optimization_barrier(jnp.broadcast_arrays(physical, *self._ranges))
         return jnp.clip(actions.normalize(*terms), -1, 1)
 
@@ -65,7 +64,8 @@ def physical_actions(
     """Call `actor.act` with `inputs`, and convert its actions. A CPU skips the groups in which no slot is `playing`."""
 
     def act(weights: Weights, inputs: Any) -> tuple[ActorCarry, jax.Array]:
-        carry, action = actor.act(weights, *inputs, replan=replan)
+        carry, obs, seeds, steps = inputs
+        carry, action = actor.act(weights, carry, obs, seeds, steps, replan)
         return carry, weights.normalizer.to_physical(action)
 
     @jax.custom_batching.sequential_vmap

@@ -7,7 +7,7 @@ parts are compiled one by one. Other work can then run beside the physics, and J
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from typing import Any, Protocol
 
 import jax
@@ -74,11 +74,11 @@ class Collector:
     @default_options()
     def restart(self, state: CollectorState) -> tuple[CollectorState, jax.Array]:
         """Start an episode in each free slot, while the pool lasts. Returns also the mask of those slots."""
-        slots, restarted, taken = self._part(_restart)(state.slots, state.pool)
+        slots, restarted, taken = self._part(restart_slots)(state.slots, state.pool)
         return state.replace(slots=slots, pool=state.pool.replace(taken=taken)), restarted
 
     def step(
-        self, weights: Any, state: CollectorState, active: jax.Array, meanwhile: Callable[[], None]
+        self, weights: Any, state: CollectorState, active: Any, meanwhile: Callable[[], None]
     ) -> tuple[CollectorState, Collected]:
         """Take one step in the `active` slots. `meanwhile` is called once the step no longer needs `weights`."""
         if self._env.engine.on_host:
@@ -90,7 +90,7 @@ class Collector:
     @default_options()
     def apply(self, state: CollectorState, action: np.ndarray) -> tuple[CollectorState, Step]:
         """Take one step with the host's `action`, and restart nothing."""
-        slots, step = self._part(self._finish, look=False)(state.slots, action, self._drive(state.slots.env, action))
+        slots, step = self._part(self.finish, look=False)(state.slots, action, self._drive(state.slots.env, action))
         return state.replace(slots=slots), jax.device_get(step)
 
     def chunk(self, weights: Any, state: CollectorState) -> tuple[CollectorState, list[Step]]:
@@ -109,6 +109,10 @@ class Collector:
                 steps.append(step)
             state, _ = self.restart(state)
         return state, jax.device_get(steps)
+
+    @property
+    def chunk_steps(self) -> int:
+        return self._rounds * self._policy.period
 
     @property
     def _rounds(self) -> int:
@@ -147,12 +151,12 @@ class Collector:
         active: jax.Array | None = None,
         meanwhile: Callable[[], None] | None = None,
     ) -> tuple[CollectorState, Step]:
-        carry, action = self._part(self._act, replan=replan)(weights, state.carry, state.slots, active)
+        carry, action = self._part(self.act, replan=replan)(weights, state.carry, state.slots, active)
         stepped = self._drive(state.slots.env, action, meanwhile)
-        slots, step = self._part(self._finish, look=look)(state.slots, action, stepped, active)
+        slots, step = self._part(self.finish, look=look)(state.slots, action, stepped, active)
         return state.replace(slots=slots, carry=carry), step
 
-    def _act(self, weights: Any, carry: Any, slots: Slots, active: jax.Array | None, replan: bool) -> Any:
+    def act(self, weights: Any, carry: Any, slots: Slots, active: jax.Array | None, replan: bool) -> Any:
         moved, action = self._policy.act(weights, carry, slots, replan)
         return moved if active is None else select(active, moved, carry), action
 
@@ -170,7 +174,7 @@ class Collector:
             return self._env.drive(state, action)
         return split_axis(jax.device_get(self._env.drive(*merge_axes((state, action)))), len(action))
 
-    def _finish(
+    def finish(
         self, slots: Slots, action: jax.Array, stepped: EnvState, active: jax.Array | None = None, *, look: bool
     ) -> tuple[Slots, Step]:
         obs = self._env.observe(stepped, wanted=~slots.env.done) if look else slots.obs
@@ -179,10 +183,10 @@ class Collector:
         return after, Step(Moment.of(slots), action, Moment.of(after))
 
     def _compile_part(self, function: Callable[..., Any], **static: bool) -> Callable[..., Any]:
-        function = partial(function, **static)
+        function = update_wrapper(partial(function, **static), function)
         return jax.jit(function if self._lanes is None else self._lanes.split(jax.vmap(function)))
 
 
-def _restart(slots: Slots, pool: Pool) -> tuple[Slots, jax.Array, jax.Array]:
+def restart_slots(slots: Slots, pool: Pool) -> tuple[Slots, jax.Array, jax.Array]:
     slots, restarted = pool.restart(slots, slots.env.done)
     return slots, restarted, pool.taken + restarted.sum()

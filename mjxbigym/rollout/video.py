@@ -55,7 +55,7 @@ def write_video(env: Env, episode: Episode, path: Path, film: Film | None = None
     batch = int(np.clip(_SAMPLES_AT_ONCE // (film.width * film.height * film.samples(env) ** 2), 1, 8))
     render = frame_renderer(env, film)
     with video_writer(path, every) as write, progress_bar("Filming", len(episode) // every + 1, "frame") as bar:
-        for frames in episode.render(env, render, every, batch):
+        for frames in episode.render(env, render, np.s_[::every], batch):
             write(frames)
             bar.update(len(frames))
 

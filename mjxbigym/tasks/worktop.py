@@ -127,7 +127,8 @@ SANDWICH_REMOVE = Task(
         *(Prop(build.__name__, build) for build in (pan, spatula, board, sandwich)),
     ),
     layout=_fry_sandwich,
-    goal=(aligned("sandwich", "z", UP, 10) | aligned("sandwich", "z", DOWN, 10)).named("sandwich flat") & touches("sandwich", "board"),
+    goal=(aligned("sandwich", "z", UP, 10) | aligned("sandwich", "z", DOWN, 10)).named("sandwich flat")
+    & touches("sandwich", "board"),
     failure=held("sandwich"),
     time_limit=3150,
     max_contacts=102,

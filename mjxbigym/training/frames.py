@@ -35,8 +35,8 @@ def observations(env: Env, episodes: Sequence[Episode]) -> Iterator[tuple[int, O
 
 
 def _rendered(env: Env, episode: Episode) -> Iterator[tuple[int, Observation]]:
-    for rows, states in episode.states(env, batch=BATCH):
-        yield len(rows), env.observe(states, np.arange(BATCH) < len(rows))
+    for count, states in episode.states(env, batch=BATCH):
+        yield count, env.observe(states, np.arange(BATCH) < count)
 
 
 def _rendered_whole(env: Env, episode: Episode, content: object) -> list[tuple[int, Observation]]:

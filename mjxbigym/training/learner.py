@@ -67,7 +67,9 @@ class Learner:
         return WithinMemory(function, sum(self.actor.config.batch_sizes))
 
     def no_losses(self, agent_state: Any, replay_state: ReplayState) -> Metrics:
-        return jax.tree.map(jnp.zeros_like, self.gradient_step.eval_shape(agent_state, replay_state, jax.random.key(0))[1])
+        return jax.tree.map(
+            jnp.zeros_like, self.gradient_step.eval_shape(agent_state, replay_state, jax.random.key(0))[1]
+        )
 
     def update(self, learnt: tuple[Any, Metrics], replay_state: ReplayState, key: jax.Array) -> tuple[Any, Metrics]:
         """Take a gradient step. `learnt` is the agent's state, and the sums of its losses so far."""

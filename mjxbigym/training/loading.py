@@ -1,9 +1,8 @@
-"""Putting recorded episodes into replay, and taking the policy's units from the demonstrations."""
+"""Putting recorded episodes into replay."""
 
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mjxbigym.env import Env
@@ -14,17 +13,6 @@ from mjxbigym.training.frames import BATCH, observations
 from mjxbigym.training.replay import Replay, ReplayState
 from mjxbigym.training.sizes import REPLAY_REMEDY
 from mjxbigym.types import Normalizer
-
-
-def fit_normalizer(env: Env, demos: Sequence[Episode]) -> Normalizer:
-    qpos = np.concatenate([demo.qpos for demo in demos])
-    qvel = np.concatenate([demo.qvel for demo in demos])
-    states = env.sensors.proprioception(jnp.asarray(qpos), jnp.asarray(qvel))
-    if env.config.privileged:
-        privileged = jax.jit(env.privileged)
-        parts = [rows for demo in demos for rows in demo.render(env, privileged)]
-        states = jnp.concatenate([states, np.concatenate(parts)], axis=1)
-    return Normalizer.fit(states, env.action_low, env.action_high)
 
 
 def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], normalizer: Normalizer) -> ReplayState:

@@ -23,7 +23,9 @@ class OfflineLoop:
         self.restore((learner.init(agent_key), key), replay_state)
 
     def advance(self, budget: Budget, granted: int) -> StepMetrics:
-        (self.agent_state, losses), self._key = self._compiled_chunk(self.agent_state, self._key, self._replay_state, granted)
+        (self.agent_state, losses), self._key = self._compiled_chunk(
+            self.agent_state, self._key, self._replay_state, granted
+        )
         return StepMetrics(budget.charge(0, granted), jax.device_get(losses), [])
 
     def unfinished(self) -> list[Episode]:

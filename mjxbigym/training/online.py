@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from mjxbigym.env import Env, EnvState
 from mjxbigym.env.episode import Episode
 from mjxbigym.policies.actor import ActorCarry
 from mjxbigym.policies.learned import ExploringPolicy
-from mjxbigym.rollout.collector import Collected, Collector
+from mjxbigym.rollout.collector import Collected, Collector, CollectorState
 from mjxbigym.rollout.recorder import Moment, Recording, Step
 from mjxbigym.rollout.starts import Slots, StartQueue, training_starts
 from mjxbigym.runs.budget import Budget
@@ -21,7 +21,7 @@ from mjxbigym.training.learner import Learner, StepMetrics
 from mjxbigym.training.replay import ReplayState
 from mjxbigym.types import Metrics, Observation, Transition, take
 
-_POOLED_STEPS = 3  # the pool holds a start for every slot at each of so many steps
+POOLED_STEPS = 3  # the pool holds a start for every slot at each of so many steps
 
 
 class OnlineSnapshot(struct.PyTreeNode):
@@ -43,7 +43,11 @@ class OnlineLoop:
     The host reads each step one step late, so the device always has work queued.
     """
 
-    def __init__(self, env: Env, learner: Learner, replay_state: ReplayState, seed: int, updates_per_interaction: float = 1):
+    state: CollectorState
+
+    def __init__(
+        self, env: Env, learner: Learner, replay_state: ReplayState, seed: int, updates_per_interaction: float = 1
+    ):
         self._env = env
         self._learner = learner
         self._seed = seed
@@ -51,7 +55,7 @@ class OnlineLoop:
         self.replay = learner.replay
         self.collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
         self._update = learner.jit_within_memory(self.update)
-        self._store = jax.jit(self.store, donate_argnums=0)
+        self._store = jax.jit(partial(store_step, learner), donate_argnums=0)
 
         agent_key, self._key = jax.random.split(jax.random.key(seed))
         self.agent_state = learner.init(agent_key)
@@ -59,7 +63,7 @@ class OnlineLoop:
         self._open_pool(started=0)
         self.state, restarted = self.collector.restart(self.state)
         self._count_starts(restarted)
-        begin = jax.jit(self._begin, donate_argnums=0)
+        begin = jax.jit(partial(_begin, learner), donate_argnums=0)
         self.replay_state = begin(learner.devices.replicate(replay_state), self.state.slots.obs, restarted)
         self._no_losses = jax.device_get(learner.no_losses(self.agent_state, self.replay_state))
 
@@ -90,13 +94,6 @@ class OnlineLoop:
         """Make the update of this `number` within a step. `learnt` is the agent's state and the sums of its losses."""
         return self._learner.update(learnt, replay_state, jax.random.fold_in(key, number))
 
-    def store(self, replay_state: ReplayState, collected: Collected, next_obs: Observation) -> ReplayState:
-        env = collected.ended.env
-        obs = self._learner.normalizer.standardise(collected.ended.obs)  # type: ignore[arg-type]
-        transition = Transition(collected.step.action, obs, env.reward, env.terminated, env.truncated)
-        replay_state = self.replay.add(replay_state, transition, collected.step.played)
-        return self._begin(replay_state, next_obs, collected.restarted)
-
     def unfinished(self) -> list[Episode]:
         now = jax.device_get(Moment.of(self.state.slots))
         return [self._recording.episode(slot, take(now, slot)) for slot in np.flatnonzero(now.steps).tolist()]
@@ -119,10 +116,6 @@ class OnlineLoop:
             learnt = self.agent_state, self._losses
             self.agent_state, self._losses = self._update(learnt, self.replay_state, key, number)
 
-    def _begin(self, replay_state: ReplayState, obs: Observation, mask: jax.Array) -> ReplayState:
-        replay_state = self.replay.begin(replay_state, self._learner.normalizer.standardise(obs), mask)
-        return self._learner.devices.replicate(replay_state)
-
     def _read(self, unread: list[tuple[Budget, Step, jax.Array]]) -> list[tuple[Budget, Episode]]:
         """Empty `unread`, and return the episodes that those steps ended, each with the budget spent by then."""
         ended = []
@@ -140,14 +133,29 @@ class OnlineLoop:
     def _open_pool(self, started: int) -> None:
         size = self._env.num_envs
         self._started = started
-        self._unused = _POOLED_STEPS * size
-        self._queue = StartQueue(self._env, training_starts(self._env, self._seed, started), self._unused, observed=True)
+        self._unused = POOLED_STEPS * size
+        self._queue = StartQueue(
+            self._env, training_starts(self._env, self._seed, started), self._unused, observed=True
+        )
         self.state = self._learner.devices.replicate(jax.device_put(self.collector.init(self._queue.refill(), size)))
 
     def _refill(self) -> None:
         pool = self._queue.refill(int(self.state.pool.taken))
         self._unused = int(pool.available)
         self.state = self.state.replace(pool=self._learner.devices.replicate(jax.device_put(pool)))
+
+
+def store_step(learner: Learner, replay_state: ReplayState, collected: Collected, next_obs: Observation) -> ReplayState:
+    """Add a step to replay, and then the first observations of the episodes that have started in its place."""
+    env = collected.ended.env
+    obs = learner.normalizer.standardise(cast(Observation, collected.ended.obs))
+    transition = Transition(collected.step.action, obs, env.reward, env.terminated, env.truncated)
+    replay_state = learner.replay.add(replay_state, transition, collected.step.played)
+    return _begin(learner, replay_state, next_obs, collected.restarted)
+
+
+def _begin(learner: Learner, replay_state: ReplayState, obs: Observation, mask: jax.Array) -> ReplayState:
+    return learner.devices.replicate(learner.replay.begin(replay_state, learner.normalizer.standardise(obs), mask))
 
 
 @jax.jit

@@ -16,7 +16,7 @@ import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 
-from mjxbigym.policies.frame_stack import gather_frames
+from mjxbigym.env.frame_stack import gather_frames
 from mjxbigym.runtime.limits import bytes_of
 from mjxbigym.types import Batch, Horizon, Observation, ObservationSpec, Transition
 
@@ -136,7 +136,7 @@ class Replay:
         horizon: Horizon,
         shifts: ArrayLike = 0,
     ) -> Batch:
-        """Build the transitions that `sample` chose. Past an episode's edge, its first frame or last action is repeated.
+        """Build the transitions that `sample` chose. Past an episode's edge, its first frame or last action repeats.
 
         `shifts` [2, B, camera, 2] moves the window over the images of each observation and of the next one.
         """

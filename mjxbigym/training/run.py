@@ -9,7 +9,7 @@ import jax
 
 from mjxbigym.agents.agent import OnlineAgentConfig
 from mjxbigym.env import Env, EnvConfig
-from mjxbigym.env.episode import Episode
+from mjxbigym.env.episode import Episode, state_vectors
 from mjxbigym.env.fingerprint import describe_choices
 from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import Actor
@@ -23,7 +23,7 @@ from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.dashboard import open_dashboard
 from mjxbigym.training.earlier import earlier_choices, mention_other_code, place_run
 from mjxbigym.training.learner import Learner, Loop
-from mjxbigym.training.loading import fit_normalizer, load_replay
+from mjxbigym.training.loading import load_replay
 from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.online import OnlineLoop
 from mjxbigym.training.records import first_record
@@ -32,6 +32,7 @@ from mjxbigym.training.resume import ResumeFolder
 from mjxbigym.training.rollouts import Rollouts, find_rollouts, online_runs
 from mjxbigym.training.sizes import agent_shapes, check_demonstrations, check_sizes, lane_rows
 from mjxbigym.training.trainer import Trainer
+from mjxbigym.types import Normalizer
 
 
 def check_data(config: TrainConfig) -> None:
@@ -87,8 +88,10 @@ def _train_in(
     with _noting_how_it_ends(folder), open_dashboard(config.wandb, record, folder, env) as dashboard:
         actor = Actor(config.agent, env.spec, env.action_size)
         recorded = demos + [episode for run in rollouts for episode in run.episodes]
-        learner = Learner(actor, fit_normalizer(env, demos), _make_replay(config, env, recorded), devices)
-        Trainer(budget, _make_loop(config, env, learner, recorded), learner, folder, record).run(config.num_envs, dashboard)
+        normalizer = Normalizer.fit(state_vectors(env, demos), env.action_low, env.action_high)
+        learner = Learner(actor, normalizer, _make_replay(config, env, recorded), devices)
+        loop = _make_loop(config, env, learner, recorded)
+        Trainer(budget, loop, learner, folder, record).run(config.num_envs, dashboard)
 
 
 def _make_env(config: TrainConfig) -> Env:

@@ -26,7 +26,7 @@ _LOSS_INTERVAL = 250  # of the budget between lines of losses, besides the line 
 
 
 class Trainer:
-    """Continues a run from where it last saved. A kill at any moment leaves a folder from which it continues exactly."""
+    """Continues a run from its last save. A kill at any moment leaves a folder from which it continues exactly."""
 
     def __init__(self, budget: Budget, loop: Loop, learner: Learner, folder: Path, record: RunRecord):
         self._loop = loop

@@ -66,8 +66,8 @@ def control(
     def run_networks(history: jax.Array) -> tuple[jax.Array, jax.Array]:
         return networks.walk(history), networks.balance(history)
 
-    outputs = map_in_groups(run_networks, history, _CPU_GROUP) if on_cpu() else run_networks(history)
-    output = jnp.where(command.walking[:, None], *outputs)
+    walk, balance = map_in_groups(run_networks, history, _CPU_GROUP) if on_cpu() else run_networks(history)
+    output = jnp.where(command.walking[:, None], walk, balance)
     targets = jnp.clip(STANCE + 0.25 * output, *joints.limits_of(joints.LOWER_BODY))
     targets = jnp.where(jnp.isfinite(targets).all(1, keepdims=True), targets, STANCE)
     return ControllerState(history, output, command.velocity, command.height), targets

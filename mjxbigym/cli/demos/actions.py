@@ -114,7 +114,9 @@ def _verify(env: Env, demos: Sequence[Episode], snapshots: Sequence[Arrays]) -> 
 
 def _show(env: Env, demos: Sequence[Episode], source: str, out: Path, film: Film) -> Row:
     label = f"{env.wbc.name}-{env.config.physics}" if source == "scripted" else "recorded"
-    label += f"-{env.config.scene}" * (env.config.scene != "simple") + f"-filmed-{digest(asdict(film), 6)}" * (film != Film())
+    label += f"-{env.config.scene}" * (env.config.scene != "simple") + f"-filmed-{digest(asdict(film), 6)}" * (
+        film != Film()
+    )
     paths = [out / f"{env.task.name}-{label}-{number}-{demo.seed}.mp4" for number, demo in enumerate(demos)]
     for demo, path in zip(demos, paths, strict=True):
         write_video(env, demo, path, film)

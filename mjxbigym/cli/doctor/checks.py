@@ -88,7 +88,7 @@ def _simulation() -> tuple[Verdict, str]:
         cast[row, column] = geom[0] == env.model.geom("red/sphere").id
     if not cast.any() or (drawn != cast).sum() > 0.05 * cast.sum():
         raise UserError(f"The camera shows the sphere on {drawn.sum()} pixels, and MuJoCo finds it on {cast.sum()}.")
-    return "ok", f"The robot stands on {env.config.engine}, and {env.renderer.edition} draws what MuJoCo's rays find."
+    return "ok", f"The robot stands on {env.config.engine}, and {env.renderer_edition} renders what MuJoCo's rays find."
 
 
 def _video() -> tuple[Verdict, str]:

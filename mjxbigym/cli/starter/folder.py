@@ -42,7 +42,7 @@ def write_starter(config: StarterConfig) -> Path:
         (partial / "TASK.md").write_text(PROMPTS.get(env.task.name, env.task.description) + "\n", encoding="utf-8")
         (partial / "INTERFACE.md").write_text(_interface_page(config, env), encoding="utf-8")
         shutil.copyfile(TEMPLATE, partial / "policy.py")
-        obs = list(demo.render(env, lambda states: env.observe(states).rgb, _EVERY))
+        obs = list(demo.render(env, lambda states: env.observe(states).rgb, slice(None, None, _EVERY)))
         for number, camera in enumerate(CAMERAS):
             with video_writer(partial / "demonstration" / f"{camera}.mp4", _EVERY) as write:
                 for frames in obs:

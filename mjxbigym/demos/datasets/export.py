@@ -33,12 +33,7 @@ _BATCH = 16
 
 
 def export(
-    env: Env,
-    episodes: Sequence[Episode],
-    snapshots: Sequence[Arrays],
-    source: str,
-    prompt: str,
-    folder: Path
+    env: Env, episodes: Sequence[Episode], snapshots: Sequence[Arrays], source: str, prompt: str, folder: Path
 ) -> None:
     """`source` says who or what played the episodes. The folder appears only once it is whole."""
     if folder.exists():

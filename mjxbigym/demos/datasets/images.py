@@ -24,7 +24,7 @@ def compare_images(env: Env, dataset: Dataset, first: Episode) -> str | None:
     ours = env.sensors.render(state.physics, state.lit, env.sensors.cameras(state.physics), *theirs.shape[2:4]).rgb
     gaps = abs(np.asarray(ours, float) - theirs).mean((0, 2, 3, 4))
     return (
-        f"With scene={env.config.scene} and renderer={env.config.renderer}, our images are a mean of {gaps.mean():.1f} grey "
-        f"levels of 255 from the dataset's, at {len(rows)} moments of its first episode "
+        f"With scene={env.config.scene} and renderer={env.config.renderer}, our images are a mean of "
+        f"{gaps.mean():.1f} grey levels of 255 from the dataset's, at {len(rows)} moments of its first episode "
         f"({', '.join(f'{camera} {gap:.1f}' for camera, gap in zip(CAMERAS, gaps, strict=True))})."
     )

@@ -29,7 +29,15 @@ class Trial:
 class DevelopmentEnv:
     """A step costs 1, a reset 200, and images nothing. All that use one `folder` share its count, which lasts."""
 
-    def __init__(self, task: str, folder: str | Path, interface: str = "strict", budget: int = BUDGET, *ordered: Any, **settings: Any):
+    def __init__(
+        self,
+        task: str,
+        folder: str | Path,
+        interface: str = "strict",
+        budget: int = BUDGET,
+        *ordered: Any,
+        **settings: Any,
+    ):
         """The other arguments are the settings of `make` that follow `engine`."""
         self._env = make(task, 1, "native", *ordered, **settings)
         self._env.config.require_usual_observations("A program asks for the images that it wants")

@@ -103,9 +103,7 @@ class Interface:
         if not all(
             isinstance(n, int | np.integer) and 0 < n <= top for n, top in zip((width, height), most, strict=True)
         ):
-            raise UserError(
-                f"An image's size is in whole pixels, up to {most[0]} x {most[1]}, not {width} x {height}."
-            )
+            raise UserError(f"An image's size is in whole pixels, up to {most[0]} x {most[1]}, not {width} x {height}.")
         return np.array(_renderer(self._env, int(width), int(height))(self._physics, self._lit, _number(camera))[0, 0])
 
     def camera_info(self) -> dict[str, dict[str, Any]]:
@@ -187,7 +185,9 @@ def _number(camera: str) -> int:
 
 @lru_cache(maxsize=1)
 def _senses(env: Env) -> Any:
-    return jax.jit(lambda physics: (env.sensors.proprioception(physics.qpos, physics.qvel), env.sensors.cameras(physics)))
+    return jax.jit(
+        lambda physics: (env.sensors.proprioception(physics.qpos, physics.qvel), env.sensors.cameras(physics))
+    )
 
 
 @lru_cache(maxsize=8)

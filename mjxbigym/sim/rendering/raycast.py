@@ -156,7 +156,9 @@ class RayCaster(Renderer):
         for shape in map(Shape, np.unique(self._solids.shape)):
             numbers = np.flatnonzero(self._solids.shape == shape)
             if on_cpu():
-                number, least = jax.lax.while_loop(partial(_is_before, numbers[-1] + 1), partial(visit, shape), (number, least))
+                number, least = jax.lax.while_loop(
+                    partial(_is_before, numbers[-1] + 1), partial(visit, shape), (number, least)
+                )
             else:
                 values = jax.vmap(partial(value, shape))(numbers, tuple(terms[numbers].T))
                 least = jnp.where(candidates[numbers, None], values, least).min(0).clip(max=least)
