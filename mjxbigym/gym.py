@@ -56,7 +56,8 @@ class _Gym:
         check_count("frame_stack", frame_stack)
         check_choice("render_mode", render_mode or "rgb_array", _METADATA["render_modes"])
         check_choice("action_ranges", action_ranges, _ACTION_RANGES)
-        self._task = task = task if isinstance(task, Task) else get_task(task)
+        task = task if isinstance(task, Task) else get_task(task)
+        self._time_limit = task.time_limit
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
             task = task if max_episode_steps >= task.time_limit else replace(task, time_limit=max_episode_steps)
@@ -108,7 +109,9 @@ class _Gym:
         """Return the first `num_demos` demonstrations, or all, in the units of this environment."""
         if num_demos != -1:
             check_count("num_demos", num_demos, least=0)
-        env = self.batched if self.batched.task is self._task else self.batched.replace(self._task)
+        env = self.batched
+        if env.task.time_limit != self._time_limit:  # max_episode_steps does not cut the demonstrations short
+            env = env.replace(replace(env.task, time_limit=self._time_limit))
         demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(env)[0] if num_demos else []
         demos = [demo for demo in demos if demo.reward > 0 or not only_successful]
         if not demos:
@@ -124,7 +127,7 @@ class _Gym:
 
     @property
     def _own_ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        return actions.action_ranges(self._task.torso_pitch)
+        return actions.action_ranges(self.batched.task.torso_pitch)
 
     def _accept(self, action: ArrayLike) -> Any:
         return _rescaled(self.batched.accept(self.state, action), self._ranges, self._own_ranges)

@@ -23,6 +23,7 @@ SMALL = ["agent.encoder_channels=[2,2]", "agent.hidden_width=8", "agent.batch_si
 TINY = [*OFFLINE, *SMALL, "agent.levels=2"]
 TRAINED = ["num_envs=3", "budget.interactions=41"]
 OWN_AGENTS = ["--config-dir", str(TESTS / "conf")]
+OWN_AGENT = [*OWN_AGENTS, "agent=counting", *OFFLINE]
 EASY = [f"task={TESTS / 'easy_task.py'}", "preset=quick", "wbc=builtin", "demos.count=2"]
 
 
@@ -68,3 +69,15 @@ def as_ordinary_user():
     if os.geteuid() == 0 and not shutil.which("setpriv"):
         pytest.skip("root ignores permissions, and setpriv is not there to stop that")
     return ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+
+
+def at_call(monkeypatch, owner, name, number, act):
+    """Calls `act` before that call of a method."""
+    method, calls = getattr(owner, name), iter(range(1, 10**6))
+
+    def counted(*arguments):
+        if next(calls) == number:
+            act()
+        return method(*arguments)
+
+    monkeypatch.setattr(owner, name, counted)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
 from mjxbigym.env import actions
-from mjxbigym.types import Horizon
+from mjxbigym.policies.actor import Actor
+from mjxbigym.types import Horizon, Normalizer, ObservationSpec
 
 
 @dataclasses.dataclass
@@ -79,3 +80,19 @@ class Summing(OnlineCounting):
 def counting(train_config, schema=OnlineCounting, diverges_after=10**6):
     values = vars(train_config(batch_size=2, demo_batch_size=1).agent) | {"diverges_after": diverges_after}
     return schema(**{field.name: values[field.name] for field in dataclasses.fields(schema)})
+
+
+def spec_of(state_size):
+    """Three cameras of the usual size, and a state of this size."""
+    return ObservationSpec(state_size, 3, (84, 84))
+
+
+def unit_normalizer(state_size, action_size):
+    return Normalizer(jnp.zeros(state_size), jnp.ones(state_size), -jnp.ones(action_size), jnp.ones(action_size))
+
+
+def actor_of(agent, config, state_size, action_size):
+    """An actor with these settings, around a stand-in for their agent."""
+    actor = Actor(config, spec_of(state_size), action_size)
+    actor.agent = agent
+    return actor
