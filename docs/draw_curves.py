@@ -20,7 +20,9 @@ AGENTS = {
     "diffusion": ("Diffusion Policy", "noise_loss"),
 }
 
-root, panels, scored = Path(sys.argv[1]), defaultdict(list), defaultdict(dict)
+root = Path(sys.argv[1])
+panels = defaultdict(list)
+scored = defaultdict(dict)
 for row in csv.DictReader((root / "scores" / "checkpoints.csv").read_text().splitlines()):
     scored[row["run"]][int(row["checkpoint"])] = 100 * float(row["success_rate"])
 for folder, record in find_runs(root / "runs").items():
@@ -31,7 +33,8 @@ rows = math.ceil(len(panels) / 3)
 figure, grid = plt.subplots(rows, 3, figsize=(12, 3.2 * rows), layout="constrained")
 for axes, (task, agent) in zip(grid.flat, sorted(panels, key=lambda key: (-len(panels[key]), key)), strict=False):
     runs = sorted(panels[task, agent], key=lambda run: (run[0].config["blank_cameras"], run[0].config["seed"]))
-    losses, (title, name) = axes.twinx(), AGENTS[agent]
+    losses = axes.twinx()
+    (title, name) = AGENTS[agent]
     for number, (record, success, lines) in enumerate(runs):
         colour = f"C{number}"
         label = "blank cameras" if record.config["blank_cameras"] else f"seed {record.config['seed']}"

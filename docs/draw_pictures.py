@@ -28,7 +28,9 @@ what the head, right wrist and left wrist cameras see by default, in the simple 
 
 rows = csv.DictReader((DOCS / "demonstrators.csv").read_text().splitlines())
 steps = {row["task"]: row["median_steps"] for row in rows if row["scene"] == "simple"}
-table, images, frames = "", "", {}
+table = ""
+images = ""
+frames = {}
 (DOCS / "gallery").mkdir(exist_ok=True)
 for name, task in mjxbigym.TASKS.items():
     env = mjxbigym.make(name, engine="native", wbc="groot")

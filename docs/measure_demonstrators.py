@@ -27,7 +27,8 @@ REPLAYED = 10
 
 def contacts(model, episode):
     """The most in one frame, of ordinary ones and of the finger pads'."""
-    data, most = mujoco.MjData(model), np.zeros(2, int)
+    data = mujoco.MjData(model)
+    most = np.zeros(2, int)
     data.mocap_pos = episode.mocap_pos
     for data.qpos in episode.qpos:
         mujoco.mj_kinematics(model, data)

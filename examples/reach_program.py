@@ -48,10 +48,12 @@ def hand(angles):
 
 class Policy:
     def reset(self, obs, tools):
-        self.sphere, self.angles = None, np.zeros(3)
+        self.sphere = None
+        self.angles = np.zeros(3)
 
     def act(self, obs, tools):
-        action, (position, turn) = tools.hold_action(), pelvis(obs)
+        action = tools.hold_action()
+        (position, turn) = pelvis(obs)
         if self.sphere is None:
             if (seen := locate(tools.image("head", 84, 84))) is None:
                 action[0] = 0.15  # it is above the picture's edge

@@ -154,7 +154,8 @@ class _Gym:
 
     @default_options()
     def _head_images(self) -> np.ndarray:
-        state, sensors = self.state, self.batched.sensors
+        state = self.state
+        sensors = self.batched.sensors
         if (head := CAMERAS[0]) in self.batched.config.cameras:
             return np.array(self.batched.observe(state).rgb[:, self.batched.config.cameras.index(head)])
         camera = take(sensors.cameras(state.physics), np.s_[:, :1])

@@ -73,7 +73,8 @@ def as_ordinary_user():
 
 def at_call(monkeypatch, owner, name, number, act):
     """Calls `act` before that call of a method."""
-    method, calls = getattr(owner, name), iter(range(1, 10**6))
+    method = getattr(owner, name)
+    calls = iter(range(1, 10**6))
 
     def counted(*arguments):
         if next(calls) == number:

@@ -86,7 +86,8 @@ EVALUATE = ["evaluate", "task=stand.py", "episodes=1", "num_envs=5", "video=fals
 
 class Desk:
     def __init__(self, run, folder):
-        self.run, self.folder = run, folder
+        self.run = run
+        self.folder = folder
         for name, text in FILES.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)

@@ -10,7 +10,8 @@ ours = LeRobotDataset("local/ours", sys.argv[1])
 features = {name: feature for name, feature in ours.features.items() if name not in DEFAULT_FEATURES}
 extra = {"torso_target": {"dtype": "float32", "shape": (1,), "names": None}}
 copy = LeRobotDataset.create("local/copy", ours.fps, features | extra, sys.argv[2], "g1_dex1", use_videos=False)
-cameras, seen = [f"observation.images.{name}" for name in ("head", "right_wrist", "left_wrist")], {}
+cameras = [f"observation.images.{name}" for name in ("head", "right_wrist", "left_wrist")]
+seen = {}
 for episode in ours.meta.episodes:
     for index in range(episode["dataset_from_index"], episode["dataset_to_index"]):
         item = ours[index]

@@ -16,9 +16,12 @@ NOISE = np.random.RandomState(1).normal(size=(3, 16, 4)).astype(np.float32)
 
 def drawn_weights():
     """Under PyTorch's names. They are drawn, so that no test needs a download."""
-    rng, tensors, layers = np.random.RandomState(2), {}, [("conv1", "bn1", (64, 3, 7, 7))]
+    rng = np.random.RandomState(2)
+    tensors = {}
+    layers = [("conv1", "bn1", (64, 3, 7, 7))]
     for stage, block in np.ndindex(4, 2):
-        name, width = f"layer{stage + 1}.{block}", 64 * 2**stage
+        name = f"layer{stage + 1}.{block}"
+        width = 64 * 2**stage
         inputs = width // 2 if stage and not block else width
         layers += [(f"{name}.conv{n}", f"{name}.bn{n}", (width, size, 3, 3)) for n, size in ((1, inputs), (2, width))]
         layers += [(f"{name}.downsample.0", f"{name}.downsample.1", (width, inputs, 1, 1))] * (inputs != width)
@@ -49,7 +52,8 @@ if __name__ == "__main__":
         normalise(torch.tensor(PICTURES).permute(0, 3, 1, 2) / 255)
     )
 
-    scheduler, sample = DDIMScheduler(100, beta_schedule="squaredcos_cap_v2"), torch.tensor(NOISE)
+    scheduler = DDIMScheduler(100, beta_schedule="squaredcos_cap_v2")
+    sample = torch.tensor(NOISE)
     noised = scheduler.add_noise(torch.ones_like(sample), sample, torch.tensor([0, 50, 99]))
     scheduler.set_timesteps(10)
     for step in scheduler.timesteps:

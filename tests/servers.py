@@ -73,7 +73,8 @@ def loongforge_server(model, metadata=None):
 
     def answer(frame):
         request = decode(frame)
-        payload, reply = request["payload"], {"status": "ok", "ok": True, "request_id": request["request_id"]}
+        payload = request["payload"]
+        reply = {"status": "ok", "ok": True, "request_id": request["request_id"]}
         if request["type"] == "reset":
             cache.pop(payload["episode_id"], None)
             return encode(reply | {"type": "reset", "data": payload})

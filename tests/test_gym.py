@@ -29,8 +29,11 @@ def test_gymnasiums_own_check_passes_on_a_registered_environment():
 
 def test_a_demonstration_is_what_the_gym_shows_when_its_actions_are_taken():
     env = mjxbigym.make_gym("reach_target_single", frame_stack=2, wbc="builtin")
-    (demo,), (obs, info) = env.get_demos(1), env.reset(seed=1)
-    assert (obs["rgb"].shape, obs["state"].shape, info["substrate"]["engine"]) == ((3, 6, 84, 84), (100,), "native")
+    (demo,) = env.get_demos(1)
+    (obs, info) = env.reset(seed=1)
+    assert obs["rgb"].shape == (3, 6, 84, 84)
+    assert obs["state"].shape == (100,)
+    assert info["substrate"]["engine"] == "native"
     assert_array_equal(env.render(), env.batched.observe(env.batched.reset([1])).rgb[0, 0])
     assert_array_equal(obs["rgb"][0, 3:], env.render().transpose(2, 0, 1))
     for step, action in enumerate(demo["action"]):
@@ -40,12 +43,16 @@ def test_a_demonstration_is_what_the_gym_shows_when_its_actions_are_taken():
         assert (obs["rgb"] != demo["obs"]["rgb"][step]).mean() < 0.002
         obs, *ending, info = env.step(action)
         assert ending == [demo[name][step] for name in ("reward", "terminated", "truncated")]
-    assert (info["success"], info["termination"], info["discount"], demo["success"]) == (True, "success", 0, True)
+    assert info["success"]
+    assert info["termination"] == "success"
+    assert info["discount"] == 0
+    assert demo["success"]
 
 
 def test_the_vector_gym_resets_each_slot_on_its_next_step_and_a_callable_scores_alike():
     env = mjxbigym.make_gym_vector(EASY_TASK, 3, wbc="builtin", pool_size=4)
-    action, endings = np.array(env.batched.normalize_action(STANDING)), {}
+    action = np.array(env.batched.normalize_action(STANDING))
+    endings = {}
     env.reset(seed=620000)
     for step in range(1, 58):
         obs, _, terminated, truncated, info = env.step(np.tile(action, (3, 1)))

@@ -24,7 +24,7 @@ class Agent(Protocol):
         """The state before any update. `observation` is a stacked example, used for its shapes."""
 
     def update(self, state: Any, batch: Batch, key: jax.Array) -> tuple[Any, Metrics]:
-        """One gradient step."""
+        """Take one gradient step."""
 
     def policy_params(self, state: Any) -> Params:
         """The part of the state that `plan` needs, which is what checkpoints hold."""
@@ -123,9 +123,10 @@ def find_schema(path: str) -> type[AgentConfig]:
 
 
 def stored_agent_config(stored: Mapping[str, Any]) -> AgentConfig:
-    """From a run's record. A setting that the agent has gained since then takes its default, or else the paper's."""
+    """Read an agent's settings from a run's record. One added since then takes its default, or else the paper's."""
     schema = find_schema(stored["schema"])
-    papers, values = agent_settings(stored["schema"]) | {"samples_per_pass": None}, {}
+    papers = agent_settings(stored["schema"]) | {"samples_per_pass": None}
+    values = {}
     for setting in fields(schema):
         if setting.name in stored:
             values[setting.name] = stored[setting.name]

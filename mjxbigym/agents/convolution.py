@@ -4,10 +4,12 @@ A GPU runs cuDNN's. On a CPU, XLA's own gradients are several times slower than 
 passes are products, on as many images at a time as keep their patches in the caches.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mjxbigym.agents.microbatches import map_microbatches, sum_microbatches
 from mjxbigym.agents.products import as_activation, contract
@@ -17,7 +19,7 @@ _CACHED_ENTRIES = 1_400_000
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, border: int) -> jax.Array:
-    """Square images [B, H, H, inputs], with a `border` of zeros, by a square `kernel` [K, K, inputs, outputs]."""
+    """Convolve images [B, H, W, inputs], given a `border` of zeros, with a `kernel` [K, K, inputs, outputs]."""
     if on_cpu():
         return _over_patches(as_activation(x), kernel, stride, border)
     return jax.lax.conv_general_dilated(
@@ -31,28 +33,32 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, border: int) -> jax.A
 
 def _patches(x: jax.Array, taps: int, stride: int, border: int) -> jax.Array:
     """[B, h, w, taps * taps * inputs]. They are joined from runs of `stride` pixels, which lie together in memory."""
-    batch, size, _, inputs = x.shape
-    count = (size + 2 * border - taps) // stride + 1
-    blocks = count + (taps - 1) // stride
-    padded = _pad_images(x, border, blocks * stride - size - border)
-    runs = padded.reshape(batch, blocks, stride, blocks, stride * inputs)
+    batch, *sizes, inputs = x.shape
+    counts = _output_sizes(sizes, taps, stride, border)
+    blocks = counts + (taps - 1) // stride
+    padded = _pad_images(x, border, blocks * stride - sizes - border)
+    runs = padded.reshape(batch, blocks[0], stride, blocks[1], stride * inputs)
 
     def run(row: int, column: int) -> jax.Array:
         top, left = row // stride, column // stride
-        return runs[:, top : top + count, row % stride, left : left + count, : (taps - column) * inputs]
+        return runs[:, top : top + counts[0], row % stride, left : left + counts[1], : (taps - column) * inputs]
 
     return jnp.concatenate([run(row, column) for row in range(taps) for column in range(0, taps, stride)], axis=-1)
 
 
-def _pad_images(x: jax.Array, before: int, after: int) -> jax.Array:
-    """A negative margin crops."""
-    margin, none = (before, after, 0), (0, 0, 0)
-    return jax.lax.pad(x, jnp.zeros((), x.dtype), [none, margin, margin, none])
+def _output_sizes(sizes: Sequence[int], taps: int, stride: int, border: int) -> np.ndarray:
+    return (np.array(sizes) + 2 * border - taps) // stride + 1
+
+
+def _pad_images(x: jax.Array, before: int, after: np.ndarray) -> jax.Array:
+    """`after` has the margins below and to the right. A negative margin crops."""
+    margins = [(before, margin, 0) for margin in after.tolist()]
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
 
 
 def _images_at_once(x: jax.Array, kernel: jax.Array, stride: int, border: int) -> int:
-    places = (x.shape[1] + 2 * border - len(kernel)) // stride + 1
-    return max(_CACHED_ENTRIES // (places**2 * kernel[..., 0].size), 1)
+    places = int(_output_sizes(x.shape[1:3], len(kernel), stride, border).prod())
+    return max(_CACHED_ENTRIES // (places * kernel[..., 0].size), 1)
 
 
 def _forward(x: jax.Array, kernel: jax.Array, stride: int, border: int) -> jax.Array:
@@ -69,7 +75,7 @@ def _backward(
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
     at_once = _images_at_once(x, kernel, stride, border)
-    of_input = partial(_input_gradient, kernel=kernel, size=x.shape[1], stride=stride, border=border)
+    of_input = partial(_input_gradient, kernel=kernel, sizes=x.shape[1:3], stride=stride, border=border)
     of_kernel = partial(_kernel_gradient, taps=len(kernel), stride=stride, border=border)
     by_output = sum_microbatches(of_kernel, (x, gradient), at_once)
     return map_microbatches(of_input, gradient, at_once), by_output.T.reshape(kernel.shape)
@@ -88,7 +94,9 @@ def _kernel_gradient(rows: tuple[jax.Array, jax.Array], taps: int, stride: int, 
     return jax.lax.optimization_barrier(contract("on,ni->oi", by_output, by_place, jnp.float32))
 
 
-def _input_gradient(gradient: jax.Array, kernel: jax.Array, size: int, stride: int, border: int) -> jax.Array:
+def _input_gradient(
+    gradient: jax.Array, kernel: jax.Array, sizes: Sequence[int], stride: int, border: int
+) -> jax.Array:
     """Each block of stride x stride input pixels is found at once, as channels."""
     inputs, outputs = kernel.shape[2:]
     reach = -(-len(kernel) // stride)  # the blocks that a kernel covers along each side
@@ -101,6 +109,6 @@ def _input_gradient(gradient: jax.Array, kernel: jax.Array, size: int, stride: i
         return jnp.pad(shares[:, :, :, row, column], margins)
 
     blocks = sum((shifted(row, column) for row in range(reach) for column in range(reach)), jnp.zeros(()))
-    batch, count = blocks.shape[:2]
-    pixels = blocks.reshape(batch, count, count, stride, -1).swapaxes(2, 3).reshape(batch, count * stride, -1, inputs)
-    return _pad_images(pixels, -border, size + border - count * stride).astype(gradient.dtype)
+    batch, down, across, _ = blocks.shape
+    pixels = blocks.reshape(batch, down, across, stride, -1).swapaxes(2, 3).reshape(batch, down * stride, -1, inputs)
+    return _pad_images(pixels, -border, np.subtract(sizes, pixels.shape[1:3]) + border).astype(gradient.dtype)

@@ -17,7 +17,8 @@ from mjxbigym.runtime.cache import cache_folder, filling
 from mjxbigym.runtime.downloads import download
 from mjxbigym.types import Params
 
-REPOSITORY, FILE = "timm/resnet18.a1_in1k", "model.safetensors"
+REPOSITORY = "timm/resnet18.a1_in1k"
+FILE = "model.safetensors"
 STAGES = 4
 _MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
@@ -55,23 +56,24 @@ class ResNet18(nn.Module):
 
 def _pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     """The largest of each 3 x 3 window at stride 2, and its place in the window. Of equal ones it is the first."""
-    size = x.shape[1]
+    _, height, width, _ = x.shape
     padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
-    windows = [padded[:, row : row + size : 2, column : column + size : 2] for row, column in np.ndindex(3, 3)]
-    largest, place = windows[0], jnp.zeros(windows[0].shape, jnp.int8)
+    windows = [padded[:, row : row + height : 2, column : column + width : 2] for row, column in np.ndindex(3, 3)]
+    largest = windows[0]
+    place = jnp.zeros(windows[0].shape, jnp.int8)
     for index, values in enumerate(windows[1:], 1):
         place = jnp.where(values > largest, index, place)
         largest = jnp.maximum(largest, values)
-    return largest, (place, jnp.zeros((size, 0)))  # the empty array carries the size to the backward pass
+    return largest, (place, jnp.zeros((height, width, 0)))  # the empty array carries the sizes to the backward pass
 
 
 def _pool_backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array]:
     """It reads one byte for each output, where JAX's own would read the whole input again."""
-    place, size = saved[0], len(saved[1])
-    span = 2 * gradient.shape[1] - 1
+    place, sizes = saved
+    spare = [size - 2 * pooled + 1 for size, pooled in zip(sizes.shape[:2], gradient.shape[1:3], strict=True)]
 
     def spread(row: int, column: int) -> jax.Array:
-        margins = [(start - 1, size - span - start + 1, 1) for start in (row, column)]
+        margins = [(row - 1, spare[0] - row + 1, 1), (column - 1, spare[1] - column + 1, 1)]
         share = jnp.where(place == 3 * row + column, gradient, 0)
         return jax.lax.pad(share, jnp.zeros((), share.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
 

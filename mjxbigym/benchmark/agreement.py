@@ -17,11 +17,13 @@ _STEPS = 5
 
 def agreement(config: BenchConfig) -> Iterator[Row]:
     """With products at their coarsest by default, which the controller, the physics and the cameras must ignore."""
-    task, cpu = config.tasks[0], jax.devices("cpu")[0]
+    task = config.tasks[0]
+    cpu = jax.devices("cpu")[0]
     start = jax.device_get((clip := Clip.of(task, config.wbc)).start)
 
     def outputs(engine: str) -> tuple[jax.Array, ...]:
-        env, state = make(task, 1, engine, config.wbc, choose_physics("auto", config.engine)), start
+        env = make(task, 1, engine, config.wbc, choose_physics("auto", config.engine))
+        state = start
         for action in clip.actions[:_STEPS]:
             state = env.step(state, action[None])
         return jax.jit(env.wbc.networks.walk.__call__)(start.controller.history), state.qpos, env.observe(start).rgb
@@ -30,7 +32,8 @@ def agreement(config: BenchConfig) -> Iterator[Row]:
         controller, qpos, rgb = map(np.asarray, outputs("native"))
     with jax.default_matmul_precision("bfloat16"):
         found = outputs(config.engine)
-    check, platform = partial(Row, is_check=True), next(iter(found[2].devices())).platform
+    check = partial(Row, is_check=True)
+    platform = next(iter(found[2].devices())).platform
 
     def against_cpu(error: float) -> Series:
         return Series(f"{platform} against cpu", [float(error)])

@@ -39,14 +39,18 @@ class SerialRobot:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would only spin
         self._networks = [onnxruntime.InferenceSession(groot.locate(name), options) for name in groot.SHA256]
-        self._env, self.model = env, build_scene(env.task.props, env.config.physics, scene=env.config.scene)
-        self.data, self._pelvis = mujoco.MjData(self.model), self.model.body("pelvis").id
+        self._env = env
+        self.model = build_scene(env.task.props, env.config.physics, scene=env.config.scene)
+        self.data = mujoco.MjData(self.model)
+        self._pelvis = self.model.body("pelvis").id
 
     def reset(self, seed: int) -> None:
         mujoco.mj_resetData(self.model, self.data)
         self.data.qpos, self.data.mocap_pos = self._env.lay_out(seed)
-        self._history, self._output = np.zeros(516, np.float32), np.zeros(15)
-        self._command, self._fingers = np.array([0, 0, 0, STANDING_HEIGHT]), np.zeros(2)
+        self._history = np.zeros(516, np.float32)
+        self._output = np.zeros(15)
+        self._command = np.array([0, 0, 0, STANDING_HEIGHT])
+        self._fingers = np.zeros(2)
         mujoco.mj_forward(self.model, self.data)
         for _ in range(WARMUP_STEPS):
             self.step(actions.standing_action(self._env.action_size))
@@ -57,13 +61,15 @@ class SerialRobot:
         self.data.qpos = physics.qpos[0]
         self.data.qvel = physics.qvel[0]
         self.data.mocap_pos = physics.mocap_pos[0]
-        self._history, self._output = np.array(controller.history[0]), np.array(controller.output[0])
+        self._history = np.array(controller.history[0])
+        self._output = np.array(controller.output[0])
         self._command = np.r_[controller.velocity[0], controller.height[0]]
         self._fingers = np.array(state.finger_targets[0])
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, physical: np.ndarray) -> None:
-        data, velocity = self.data, np.empty(6)
+        data = self.data
+        velocity = np.empty(6)
         mujoco.mj_objectVelocity(self.model, data, mujoco.mjtObj.mjOBJ_XBODY, self._pelvis, velocity, 1)
         pitch = physical[actions.PITCH] if self._env.task.torso_pitch else 0
         command = self._command * (2, 2, 0.5, 1), (0, pitch, 0), 0.5 * velocity[:3], -data.xmat[self._pelvis, 6:]
@@ -75,7 +81,8 @@ class SerialRobot:
 
         wanted = actions.finger_position(physical[actions.GRIPPERS])
         self._fingers = self._fingers + np.clip(wanted - self._fingers, -0.004, 0.004)
-        arms, (left, right) = physical[actions.ARMS], self._fingers
+        arms = physical[actions.ARMS]
+        (left, right) = self._fingers
         legs = np.clip(STANCE + 0.25 * self._output, *_LOWER_BODY_LIMITS)
         data.ctrl = np.concatenate([legs, arms[:7], (left, left), arms[7:], (right, right)])
         mujoco.mj_step(self.model, data, substeps(self.model))
@@ -86,7 +93,8 @@ class OpenGLCameras:
     """`mujoco.Renderer`, spared shadows, reflections and anti-aliasing. Our ray caster does draw shadows."""
 
     def __init__(self, robot: SerialRobot):
-        self._data, robot.model.vis.quality.offsamples = robot.data, 0
+        self._data = robot.data
+        robot.model.vis.quality.offsamples = 0
         try:
             self._renderer = mujoco.Renderer(robot.model, IMAGE_SIZE, IMAGE_SIZE)
         except Exception as error:

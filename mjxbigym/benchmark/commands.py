@@ -21,12 +21,13 @@ _RUN = ("train", "task=drawer_top_close", "preset=quick")
 
 
 def start_up(config: BenchConfig) -> Iterator[Row]:
-    """To the first update. The first start also makes the demonstrations."""
+    """Time a run up to its first update. The first start also makes the demonstrations."""
     seconds: dict[str, list[float]] = {"second": [], "first": []}
     for _ in range(config.rounds):
         with workshop(_settings(config)) as (folder, launch):
             for start in ("first", "second"):
-                began, job = time.perf_counter(), launch(*_RUN, "budget.interactions=20", f"out={start}")
+                began = time.perf_counter()
+                job = launch(*_RUN, "budget.interactions=20", f"out={start}")
                 while not any(path.stat().st_size for path in folder.glob(f"{start}/*/*/*/*/metrics.jsonl")):
                     if job.poll() is not None:
                         fail(folder)
@@ -68,7 +69,8 @@ def sharing(config: BenchConfig) -> Iterator[Row]:
 
 def peak_gigabytes(job: subprocess.Popen[bytes]) -> float:
     """Watches `job` until it ends. The kernel's own figure for a child starts from the peak of its parent."""
-    process, peak = psutil.Process(job.pid), 0
+    process = psutil.Process(job.pid)
+    peak = 0
     while job.poll() is None:
         time.sleep(0.02)
         with contextlib.suppress(psutil.NoSuchProcess):

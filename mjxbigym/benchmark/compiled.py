@@ -43,14 +43,16 @@ class CompiledRows:
     """Each method gives one kind of row, and writes its programs to `folder`, with a profile of each."""
 
     def __init__(self, agents: Agents, folder: Path):
-        self._agents, self._folder = agents, folder
+        self._agents = agents
+        self._folder = folder
 
     def updates(self, config: BenchConfig) -> Iterator[Row]:
-        """With their sampling from a replay of the full size. The first agent is also compiled in bfloat16."""
+        """Compile each update with its sampling from a full replay. The first agent is also compiled in bfloat16."""
         env = _env(config, 1, "native")
         for name, precision in [(name, "float32") for name in config.agents] + [(config.agents[0], "bfloat16")]:
             agent = replace(self._agents(name, config.preset), precision=precision)
-            learner, key = full_size_learner(env, agent, config.preset), jax.random.key(0)
+            learner = full_size_learner(env, agent, config.preset)
+            key = jax.random.key(0)
             with tracing_for("gpu"):
                 arguments = jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
             program = self._compile(f"update_{name}_{precision}", learner.gradient_step, *arguments, donating=True)
@@ -64,7 +66,7 @@ class CompiledRows:
         yield from self._training_step(config, _env(config, 1, "native"), "step")
 
     def loop(self, config: BenchConfig) -> Iterator[Row]:
-        """One step of training with many environments, with one of its updates."""
+        """Compile one step of training with many environments, with one of its updates."""
         yield from self._training_step(config, _env(config, min(config.sizes), "mjx_warp"), "loop")
 
     def scoring(self, config: BenchConfig) -> Iterator[Row]:
@@ -84,24 +86,28 @@ class CompiledRows:
     def simulation(self, config: BenchConfig) -> Iterator[Row]:
         """Warp's kernels are outside XLA's program, where each control step is one launch."""
         env = _env(config, size := max(config.sizes), "mjx_warp")
-        state, action = _abstract_state(env, size), jax.ShapeDtypeStruct((size, env.action_size), np.float32)
+        state = _abstract_state(env, size)
+        action = jax.ShapeDtypeStruct((size, env.action_size), np.float32)
         yield from _rows(f"control step, mjx_warp x {size}", [self._compile("control_step", env.drive, state, action)])
         yield from _rows(f"three cameras x {size}", [self._compile("cameras", env.observe, state)])
 
     def _training_step(self, config: BenchConfig, env: Env, name: str) -> Iterator[Row]:
-        agent, size = config.agents[0], env.num_envs
+        agent = config.agents[0]
+        size = env.num_envs
         learner = full_size_learner(env, self._agents(agent, config.preset), config.preset)
         if not learner.replay.lanes:
             raise UserError(f"{agent} has no online step. Put an online agent first in agents=.")
         collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
-        key, active = jax.random.key(0), np.ones(size, bool)
+        key = jax.random.key(0)
+        active = np.ones(size, bool)
         with tracing_for("gpu"):
             agent_state, replay_state = jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init)
             learnt = agent_state, learner.no_losses(agent_state, replay_state)
             state = _abstract_collector(collector, env, size, POOLED_STEPS * size)
             _, collected = collector.compiled_step.eval_shape((agent_state, key), state, active)
         if env.engine.on_host:
-            slots, action = state.slots, collected.step.action
+            slots = state.slots
+            action = collected.step.action
             parts = {
                 "act": (partial(collector.act, replan=True), (agent_state, key), state.carry, slots, active),
                 "observe": (partial(collector.finish, look=True), slots, action, slots.env, active),

@@ -61,11 +61,13 @@ class Module:
 
 
 def parse(text: str) -> Module:
-    module, name = Module({}, entry=""), ""
+    module = Module({}, entry="")
+    name = ""
     defined: dict[str, Instruction] = {}
     for line in text.splitlines():
         if header := _HEADER.match(line):
-            name, defined = header["name"], {}
+            name = header["name"]
+            defined = {}
             module.entry = name if header["entry"] else module.entry
         elif parts := _INSTRUCTION.match(line):
             operands = [defined[operand] for operand in _NAME.findall(parts["operands"])]

@@ -66,7 +66,8 @@ def _scan(env: Env, step: Callable[..., Any], start: Any, observed: Callable[[An
 
 
 def _looped(env: Env) -> Work:
-    start, action = env.reset(0), standing(env)
+    start = env.reset(0)
+    action = standing(env)
 
     def play() -> float:
         state = start

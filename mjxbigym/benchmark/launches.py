@@ -93,11 +93,13 @@ def _launches(module: Module, names: Sequence[str]) -> Iterator[Launch]:
 def _launch(module: Module, instruction: Instruction) -> Launch:
     if instruction.opcode == "fusion":
         fused = module.computations[instruction.called("calls")[0]]
-        inside, moved = fused.instructions, _read_bytes(fused) + _written_bytes(fused.root)
+        inside = fused.instructions
+        moved = _read_bytes(fused) + _written_bytes(fused.root)
     else:
         # The second result of a call to cuBLAS or cuDNN is its workspace.
         written = instruction.results[0].bytes if '="__cu' in instruction.attributes else instruction.bytes
-        inside, moved = [instruction], written + sum(operand.bytes for operand in instruction.operands)
+        inside = [instruction]
+        moved = written + sum(operand.bytes for operand in instruction.operands)
     products = [(flop, _FLOP_PER_SECOND[_arithmetic(each)]) for each in inside if (flop := _flop(each))]
     source = instruction.find(r'op_name="(.*?)"') or instruction.opcode
     return Launch(source, moved, sum(flop for flop, _ in products), sum(flop / rate for flop, rate in products))

@@ -28,7 +28,8 @@ _PRODUCT_SIZE = 4096
 
 def updates(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     """Sampling, augmentation and the optimiser are timed, but only products and convolutions are counted."""
-    env, matrix = config.env(config.tasks[0], 1), jnp.ones((_PRODUCT_SIZE, _PRODUCT_SIZE))
+    env = config.env(config.tasks[0], 1)
+    matrix = jnp.ones((_PRODUCT_SIZE, _PRODUCT_SIZE))
     multiply = jax.jit(partial(jnp.matmul, precision="highest"))
 
     def product() -> float:

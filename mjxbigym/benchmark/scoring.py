@@ -37,7 +37,8 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
     env = config.env(task, min(usual_batch(), episodes))
     for preset in dict.fromkeys(["quick", config.preset] if on_cpu() else [config.preset]):
         learner = small_learner(env, agents(config.agents[0], preset))
-        actor, weights = learner.actor, random_weights(learner)
+        actor = learner.actor
+        weights = random_weights(learner)
         ours = _scored(env, actor, [(weights, seeds)] * SCORED_CHECKPOINTS)
         work = f"scoring {episodes} episodes of {task.time_limit} steps, {config.agents[0]} ({preset})"
         if on_cpu():
@@ -97,7 +98,9 @@ def _parts_alone(env: Env, actor: Actor, weights: Weights, act: Callable[..., An
     (_, start), *_ = warmed_up(env, seeds, min(len(seeds), env.num_envs))
     start = jax.device_put(jax.tree.map(lambda row: np.repeat(row[None], env.num_envs, axis=0), start))
     calls = range(round(SCORED_CHECKPOINTS * len(seeds) * env.task.time_limit / env.num_envs))
-    state, action, carry = start, jax.device_put(standing(env)), actor.init(env.num_envs)
+    state = start
+    action = jax.device_put(standing(env))
+    carry = actor.init(env.num_envs)
     for call in calls:
         state = env.drive(state if call % env.task.time_limit else start, action)
     for _ in calls:
@@ -112,7 +115,8 @@ def _serially(
     env: Env, robot: SerialRobot, cameras: OpenGLCameras, actor: Actor, weights: Weights, act: Callable[..., Any]
 ) -> float:
     robot.reset(EVALUATION_SEEDS[0])
-    carry, normalizer = actor.init(1), jax.device_get(weights.normalizer)
+    carry = actor.init(1)
+    normalizer = jax.device_get(weights.normalizer)
     for step in range(env.task.time_limit):
         state = np.resize(np.r_[robot.data.qpos, robot.data.qvel], (1, env.state_size))  # as cheap as the real one
         obs = Observation(*jax.device_put((cameras.render()[None], state)))

@@ -38,7 +38,8 @@ class Clip:
     def of(cls, task: str, wbc: str, scene: str = "simple") -> "Clip":
         env = make(task, 1, "native", wbc, scene=scene)
         (demo,) = scripted_demos(env, 1)
-        state, first = env.reset([demo.seed]), max(len(demo) // 2 - CONTROL_HZ, 0)
+        state = env.reset([demo.seed])
+        first = max(len(demo) // 2 - CONTROL_HZ, 0)
         for action in demo.action[:first]:
             state = env.step(state, action[None])
         return cls(env, state, demo.action[first : first + CONTROL_HZ])
@@ -48,7 +49,8 @@ class Clip:
         taken = [jax.numpy.tile(action, (env.num_envs, 1)) for action in self.actions]
 
         def play() -> float:
-            state, obs = start, None
+            state = start
+            obs = None
             for action in taken:
                 state = env.step(state, action)
                 obs = env.observe(state) if cameras else None
@@ -69,8 +71,9 @@ class Clip:
         return play
 
     def played_bare(self, robot: SerialRobot, size: int) -> Work:
-        """By `mujoco.batch` alone, with the controls that the controller would have chosen."""
-        controls, physics = [], jax.device_get(self.start.physics)
+        """Play it with `mujoco.batch` alone, with the controls that the controller would have chosen."""
+        controls = []
+        physics = jax.device_get(self.start.physics)
         robot.load(self.start)
         for action in np.array(self.env.denormalize_action(self.actions)):
             robot.step(action)
@@ -99,7 +102,8 @@ def stepping(config: BenchConfig) -> Iterator[Row]:
 def batches(config: BenchConfig) -> Iterator[Row]:
     """Each batch size with and without cameras, and what its reset takes. The targets are an H100's."""
     for task in config.tasks:
-        clip, best = Clip.of(task, config.wbc), list[tuple[Row, Row]]()
+        clip = Clip.of(task, config.wbc)
+        best = list[tuple[Row, Row]]()
         for size in config.sizes:
             env = config.env(task, size)
             works = {
@@ -115,9 +119,10 @@ def batches(config: BenchConfig) -> Iterator[Row]:
 
 
 def cameras(config: BenchConfig) -> Iterator[Row]:
-    """The simple scene's. On a CPU, per second of CPU time."""
+    """Time the simple scene's cameras. On a CPU, the rate is per second of CPU time."""
     for task in config.tasks:
-        env, size = make(task, 1, "native", config.wbc), min(_COMPARED_AT, max(config.sizes))
+        env = make(task, 1, "native", config.wbc)
+        size = min(_COMPARED_AT, max(config.sizes))
         row = partial(Row, f"{task}, three cameras", "observations/CPU-s" if on_cpu() else "observations/s")
         yield _race_renderers(config, env, size, "warp", row, 2, time.process_time if on_cpu() else time.perf_counter)
 
@@ -131,7 +136,8 @@ def upstream(config: BenchConfig) -> Iterator[Row]:
         say(f"Leaving out the rows of scene=upstream. {reason}")
         return
     for task in config.tasks:
-        clip, work = Clip.of(task, config.wbc, "upstream"), f"{task}, scene=upstream"
+        clip = Clip.of(task, config.wbc, "upstream")
+        work = f"{task}, scene=upstream"
         yield from _race_stepping(config, clip, "reference", work)
         size = min(_RENDERED_WITH_MESHES if on_cpu() else _COMPARED_AT, max(config.sizes))
         row = partial(Row, f"{work}, three cameras", "observations/s")
@@ -139,8 +145,9 @@ def upstream(config: BenchConfig) -> Iterator[Row]:
 
 
 def _race_stepping(config: BenchConfig, clip: Clip, physics: str, work: str) -> Iterator[Row]:
-    """Per second of CPU time, so that using more cores than the serial loop earns nothing. Physics is equal."""
-    size, row = min(_COMPARED_AT, max(config.sizes)), partial(Row, work, "steps/CPU-s")
+    """Count steps per second of CPU time, at equal physics, so that using more cores earns nothing."""
+    size = min(_COMPARED_AT, max(config.sizes))
+    row = partial(Row, work, "steps/CPU-s")
     env = clip.env.replace(num_envs=size, physics=physics)
     works = {"native": clip.played_by(env)}
     try:
@@ -163,7 +170,7 @@ def _race_renderers(
     ratio: int,
     clock: Callable[[], float],
 ) -> Row:
-    """That of `env` against the `other`, on `size` states from all along a demonstration."""
+    """Time the renderer of `env` against the `other`, on `size` states from all along a demonstration."""
     (demo,) = scripted_demos(env, 1)
     state = demo.at(env, np.linspace(0, len(demo), size).astype(int))
     works: dict[str, Work] = {f"renderer={env.config.renderer}": partial(_observe, env, state)}

@@ -44,15 +44,18 @@ class Row:
 def race(
     works: Mapping[str, Work], rounds: int, seconds: float, clock: Callable[[], float] = time.perf_counter
 ) -> list[Series]:
-    """Units per second of `clock`. The works take turns, so that a change in the machine's speed falls on all."""
-    first_calls, rates = {}, {label: list[float]() for label in works}
+    """Measure units per second of `clock`. The works take turns, so a change in the machine's speed hits all."""
+    first_calls = {}
+    rates = {label: list[float]() for label in works}
     for label, work in works.items():
         started = time.perf_counter()
         work()
         first_calls[label] = time.perf_counter() - started
     for _ in range(rounds):
         for label, work in works.items():
-            started, on_clock, units = time.perf_counter(), clock(), 0.0
+            started = time.perf_counter()
+            on_clock = clock()
+            units = 0.0
             while not units or time.perf_counter() - started < seconds:
                 units += work()
             rates[label].append(units / (clock() - on_clock))
@@ -60,5 +63,5 @@ def race(
 
 
 def in_seconds(series: Series, scale: float = 1) -> Series:
-    """From units per second to seconds per unit, times `scale`."""
+    """Convert from units per second to seconds per unit, times `scale`."""
     return Series(series.label, [scale / rate for rate in series.samples], series.first_call)

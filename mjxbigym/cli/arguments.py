@@ -77,12 +77,14 @@ class Arguments:
     def given_to_hydra(self) -> Iterator[None]:
         """Within it, Hydra reads these arguments. The first folder is for the caller to give it."""
         Plugins.instance().register(_FurtherFolders)
-        typed, sys.argv = sys.argv, [sys.argv[0], *self.overrides, *self.flags]
+        typed = sys.argv
+        sys.argv = [sys.argv[0], *self.overrides, *self.flags]
         _FurtherFolders.folders = self.folders[1:]
         try:
             yield
         finally:
-            sys.argv, _FurtherFolders.folders = typed, []
+            sys.argv = typed
+            _FurtherFolders.folders = []
 
     def composing(self) -> contextlib.AbstractContextManager[object]:
         """Within both this and `given_to_hydra`, `hydra.compose` works whether or not `hydra.main` is running."""
@@ -91,7 +93,7 @@ class Arguments:
         return hydra.initialize_config_dir(str(self.folders[0]), version_base="1.3")
 
     def command_line(self, command: str, overrides: Sequence[str]) -> str:
-        """The one that runs this job by itself, in this shell's folder."""
+        """Return the command that runs this job by itself, in this shell's folder."""
         kept = [override for override in overrides if not override.startswith("dry_run=")]
         kept += ["dry_run=false"] * ("--config-name" in self.options)  # which that file may have set
         return f"mjxbigym {command} {as_words(kept)} {shlex.join(self.options)}".strip()
@@ -123,7 +125,7 @@ def _as_typed(word: str, is_sweep: bool) -> str:
 
 
 def _plainest(word: str) -> str:
-    """Without Hydra's quotes, where they would be put back."""
+    """Remove Hydra's quotes, where they would be put back anyway."""
     key, _, value = word.partition("=")
     text = OverridesParser.create().parse_override(word).value() if value.startswith("'") else None
     if isinstance(text, str) and _as_typed(f"{key}={text}", is_sweep=True) == f"{key}={_quoted(text)}":

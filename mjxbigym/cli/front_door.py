@@ -40,7 +40,8 @@ def run_command(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # a table has ±, whatever the locale
     _set_variables()
-    arguments, mistakes = None, list[Exception]()
+    arguments = None
+    mistakes = list[Exception]()
 
     def job(settings: DictConfig) -> None:
         """A launcher may take this to another process."""

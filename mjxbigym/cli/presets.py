@@ -37,13 +37,14 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
             usual = f"agent.presets.{choices.preset}.tasks.{_OTHER_TASKS}.{key}"
             OmegaConf.update(changes, usual, OmegaConf.select(unset, key))
             OmegaConf.update(changes, key, f"${{preset_for_task:{choices.preset},{key}}}")
-    if changes or _GROUP in store.repo:  # an empty one replaces what an earlier command of this process stored
+    if changes or _GROUP in store.list(""):  # an empty one replaces what an earlier command of this process stored
         store.store(name, OmegaConf.to_container(changes), _GROUP, package="_global_")
 
 
 def flatten(settings: DictConfig) -> dict[str, Any]:
-    """By dotted key, with interpolations as they are written."""
-    flat, nodes = {}, [("", OmegaConf.to_container(settings))]
+    """Return the values by dotted key, with interpolations as they are written."""
+    flat = {}
+    nodes = [("", OmegaConf.to_container(settings))]
     for prefix, node in nodes:
         for key, value in node.items():  # type: ignore[union-attr]
             if isinstance(value, dict):

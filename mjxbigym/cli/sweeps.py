@@ -41,7 +41,9 @@ class Sweep:
     current: ClassVar["Sweep | None"] = None  # Hydra makes its callbacks itself, so they find the sweep here
 
     def __init__(self, command: str, arguments: Arguments, check: Check | None):
-        self._command, self.arguments, self._check = command, arguments, check
+        self._command = command
+        self.arguments = arguments
+        self._check = check
         self._name: str | None = None
         self._folder = Path()
         self._jobs: list[list[str]] = []
@@ -94,7 +96,8 @@ class Sweep:
         self._note(overrides, reason)
 
     def _checked_settings(self) -> list[DictConfig]:
-        settings, faults = [], dict[str, list[str]]()
+        settings = []
+        faults = dict[str, list[str]]()
         for overrides in self._jobs:
             try:
                 if self._command == "train":

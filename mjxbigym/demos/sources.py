@@ -63,7 +63,10 @@ class DemosConfig:
             demos = scripted_demos(env, self.count or DEMONSTRATIONS)
             return demos, [{} for _ in demos]
         dataset = self._dataset(env.task)
-        converter, demos, snapshots, agreements = Converter(env, dataset.action_ranges), [], [], []
+        converter = Converter(env, dataset.action_ranges)
+        demos = []
+        snapshots = []
+        agreements = []
         for recorded in dataset.episodes(self.count):
             demo, agreement = converter.convert(recorded)
             demos.append(demo)

@@ -21,7 +21,8 @@ def upgraded_fingerprint(stored: dict[str, Any], env: Env) -> dict[str, Any]:
     """`stored`, in today's terms as far as it describes the task of `env`. Its renderer is no longer today's."""
     if "rules" in stored:
         return stored
-    now, file = fingerprint(env), env.task.file
+    now = fingerprint(env)
+    file = env.task.file
     upgraded = {key: value for key, value in stored.items() if key != "task_file"} | {"models": "simple"}
     file_digest = file and hashlib.sha256(file.path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
     if stored.get("task_file") == file_digest:

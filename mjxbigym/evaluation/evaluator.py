@@ -55,7 +55,8 @@ def find_jobs(config: EvaluateConfig) -> Generator[JobBatch, None, None]:
 
 def evaluate(config: EvaluateConfig, batches: Iterable[JobBatch]) -> tuple[list[Score], list[Entry]]:
     """Return the jobs' scores on the seeds of `config`, and their entries. It raises if an episode is unscored."""
-    store, results = ResultStore(Path(config.out).expanduser()), Results()
+    store = ResultStore(Path(config.out).expanduser())
+    results = Results()
     entries: dict[EntryKey, Entry] = {}
     fault = None
     try:
@@ -69,7 +70,8 @@ def evaluate(config: EvaluateConfig, batches: Iterable[JobBatch]) -> tuple[list[
                 else:
                     filing.finish()
             for entry, episodes in filing.outcome():
-                entries[entry.key], results[entry.key] = replace(entry, episodes=config.episodes), episodes
+                entries[entry.key] = replace(entry, episodes=config.episodes)
+                results[entry.key] = episodes
     finally:
         with contextlib.suppress(OSError):  # they are made again next time, and the first error is the one to report
             if store.has_results():
@@ -82,9 +84,11 @@ def evaluate(config: EvaluateConfig, batches: Iterable[JobBatch]) -> tuple[list[
 
 def _complete(filing: Filing, config: EvaluateConfig) -> list[EpisodeResult]:
     """Play the missing episodes. Returns those that the last attempt could not score."""
-    jobs, task = filing.jobs, filing.jobs[0].entry.task
+    jobs = filing.jobs
+    task = filing.jobs[0].entry.task
     total = config.episodes * sum(len(job.entry.checkpoints) for job in jobs)
-    turns, unscored = _missing(filing, config), list[EpisodeResult]()
+    turns = _missing(filing, config)
+    unscored = list[EpisodeResult]()
     if done := total - sum(len(turn.seeds) for turn in turns):
         say(f"{done} of the {total} episodes of {task} are already scored in {config.out}.")
     for attempt in range(1 + max(job.retries for job in jobs)):
@@ -95,7 +99,8 @@ def _complete(filing: Filing, config: EvaluateConfig) -> list[EpisodeResult]:
         with progress_bar(f"Scoring {task}", total, "episode", total - left) as bar:
             for turn, episode, diagnostics in _play(turns, Devices(config.devices)):
                 bar.update(writer.record(turn.job, turn.checkpoint, episode, diagnostics))
-        turns, unscored = _missing(filing, config), writer.unscored
+        turns = _missing(filing, config)
+        unscored = writer.unscored
     for job in jobs:
         if job.repeated and not unscored:
             _repeat(job, config.seeds[: job.repeated], filing)

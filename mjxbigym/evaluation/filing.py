@@ -24,7 +24,8 @@ class Filing:
             entry = job.entry
             flags = entry.flags + ["repeat check not passed"] * bool(job.repeated)
             unfinished = replace(entry, complete=False, flags=flags)
-            earlier, episodes = self._known.get(entry.key), store.results()[entry.key]
+            earlier = self._known.get(entry.key)
+            episodes = store.results()[entry.key]
             if earlier is not None and job.check_server and episodes.numbers(entry.checkpoints[0]):
                 job.check_server(earlier)
             if earlier is None or not len(episodes) or earlier.is_same_policy(entry):

@@ -19,7 +19,8 @@ _REPEATED = 10  # episodes, as upstream
 class ProgramConfig(ProgramSettings, PolicyConfig):
     def batches(self, config: EvaluateConfig, task: Task) -> Iterator[list[EvalJob]]:
         env = make_env(config, task)
-        program, method = Program(self.file), f"{self.label} ({self.interface})"
+        program = Program(self.file)
+        method = f"{self.label} ({self.interface})"
         spent = None if self.development is None else spent_in(Path(self.development).expanduser(), env.task.name)
         entry = make_entry(
             config,

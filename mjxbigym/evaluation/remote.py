@@ -31,7 +31,8 @@ class RemoteConfig(RemoteSettings, PolicyConfig):
             f"{resolved['prompt']!r}; {mapping.executed or 'all'} rows of {mapping.action_units} actions, "
             f"with {mapping.arm_actions} arms"
         )
-        log, checkpoints = Path(config.out).expanduser() / "policy_server.log", list(self.servers())
+        log = Path(config.out).expanduser() / "policy_server.log"
+        checkpoints = list(self.servers())
         for checkpoint in checkpoints:
             connect = partial(RemotePolicy, env, self, log, checkpoint)
             with ServedModel(connect, checkpoint, self.command, vouched=config.on_change == "keep") as model:

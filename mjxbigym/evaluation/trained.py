@@ -42,8 +42,9 @@ def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob
     jobs: dict[Path, EvalJob] = {}
     changed: dict[Path, RunRecord] = {}
     for folder, record in records.items():
-        trained, agent = record.config, digest(record.config["agent"])
-        acting = changed_acting(folder, record, agents[agent])
+        trained = record.config
+        agent = digest(record.config["agent"])
+        acting = changed_acting(folder, record)
         if acting is not None and config.on_change == "stop":
             changed[folder] = record
             continue
@@ -121,7 +122,8 @@ def _entry_of_run(config: EvaluateConfig, env: Env, folder: Path, record: RunRec
         saved = checkpoints.steps()
         steps = saved if config.checkpoints == "all" else saved[-SCORED_CHECKPOINTS:]
         weights = {str(step): checkpoints.digest(step) for step in steps}
-    then, now = upgraded_fingerprint(record.fingerprint, env), fingerprint(env)
+    then = upgraded_fingerprint(record.fingerprint, env)
+    now = fingerprint(env)
     differing = list(differing_keys(now, then))
     reference = reference_for(record.config)
     departures = [*record.departures, *simulation_departures(env, reference)]

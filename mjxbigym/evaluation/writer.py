@@ -26,13 +26,16 @@ from mjxbigym.runtime.progress import say
 
 class ResultWriter:
     def __init__(self, config: EvaluateConfig, filing: Filing, attempt: int):
-        self._config, self._filing, self._attempt = config, filing, attempt
+        self._config = config
+        self._filing = filing
+        self._attempt = attempt
         self._folder = Path(config.out).expanduser()
         self.unscored: list[EpisodeResult] = []
 
     def record(self, job: EvalJob, checkpoint: Checkpoint, episode: Episode, diagnostics: PolicyDiagnostics) -> bool:
         """Returns whether it counts."""
-        entry, given_up = job.entry, episode.outcome == Outcome.RUNNING
+        entry = job.entry
+        given_up = episode.outcome == Outcome.RUNNING
         if given_up and diagnostics.error_type is None:
             diagnostics = replace(
                 diagnostics, error_type="bad_action", error_message="The policy's action was not finite."
@@ -106,7 +109,7 @@ def _mean_of_known(values: Iterable[float | None]) -> float | None:
 
 
 def _write_trace(env: Env, episode: Episode, diagnostics: PolicyDiagnostics, path: Path) -> None:
-    """With LoongForge's keys. `raw_action` is in physical units, and `env_action` is normalised."""
+    """Write a trace with LoongForge's keys. `raw_action` is in physical units, and `env_action` is normalised."""
     calls = {call.step: asdict(call) for call in diagnostics.calls}
     physical = denormalize(episode.action, np.asarray(env.action_low), np.asarray(env.action_high))
     steps = [

@@ -60,9 +60,9 @@ def acting_digest(actor: Actor, weights: Weights) -> str:
         return trace_digest(lambda *arguments: actor.act(*arguments), shapes, *jax.eval_shape(inputs))
 
 
-def changed_acting(folder: Path, record: RunRecord, agent: AgentConfig) -> str | None:
+def changed_acting(folder: Path, record: RunRecord) -> str | None:
     """Return the digest of how the agent acts now, if that is not how it acted in training."""
-    if record.code is None or code_digests(type(agent)).items() <= record.code.items():
+    if record.code is None or _present_code(record).items() <= record.code.items():
         return None
     with Checkpoints(folder) as checkpoints:
         weights = checkpoints.load(checkpoints.steps()[-1])
@@ -77,10 +77,15 @@ def changed_acting(folder: Path, record: RunRecord, agent: AgentConfig) -> str |
 
 
 def explain_changed_acting(folder: Path, record: RunRecord) -> str:
-    now = code_digests(type(stored_agent_config(record.config["agent"])))
-    modules = [module for module, content in now.items() if content != (record.code or {}).get(module)]
+    modules = [
+        module for module, content in _present_code(record).items() if content != (record.code or {}).get(module)
+    ]
     return (
         f"Since {folder} was trained, its agent has come to act by other code ({', '.join(modules[:4])}). To train "
         "again, repeat that command with on_change=retrain. To use the old weights with the present code, add "
         "on_change=keep here."
     )
+
+
+def _present_code(record: RunRecord) -> dict[str, str]:
+    return code_digests(type(stored_agent_config(record.config["agent"])))

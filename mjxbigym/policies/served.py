@@ -61,7 +61,7 @@ class Trained:
                 raise UserError(f"{folder} has no checkpoint {step}. It has: {', '.join(map(str, steps)) or 'none'}.")
             self._weights = saved.load(step)
         actor = self._actor = stored_actor(record, self._weights.normalizer)
-        if on_change == "stop" and changed_acting(folder, record, actor.config):
+        if on_change == "stop" and changed_acting(folder, record):
             raise UserError(explain_changed_acting(folder, record))
         settings = record.config
         if settings.get("depth") or settings.get("privileged") or len(set(actor.spec.image_shape)) > 1:

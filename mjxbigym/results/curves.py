@@ -15,7 +15,8 @@ def plot_curves(scores: Sequence[Score], path: Path) -> bool:
     scores = [score for score in scores if len(score.curve) > 1]
     if not scores:
         return False
-    panels, columns = group(scores, lambda score: score.task), sorted({score.column for score in scores})
+    panels = group(scores, lambda score: score.task)
+    columns = sorted({score.column for score in scores})
     across = min(len(panels), 3)
     down = math.ceil(len(panels) / across)
     width, height = max(4 * across, 6), 2.8 * down + (below := 0.25 * len(columns) + 0.7)  # inches

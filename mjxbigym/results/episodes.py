@@ -34,7 +34,7 @@ _KEPT = pa.schema(
 
 
 class Episodes:
-    """Those of one entry, each once, in the order of their checkpoints and seeds."""
+    """The episodes of one entry, each once, in the order of their checkpoints and seeds."""
 
     def __init__(self, tables: Iterable[pa.Table] = ()):
         """Of rows for the same episode, the last is kept."""
@@ -44,7 +44,8 @@ class Episodes:
         is_last = np.diff(checkpoints[order], append=-2).astype(bool) | np.diff(numbers[order], append=-1).astype(bool)
         kept = order[is_last]
         self.table = table.take(kept)
-        self._checkpoints, self._numbers = checkpoints[kept], numbers[kept]
+        self._checkpoints = checkpoints[kept]
+        self._numbers = numbers[kept]
         self._successes = self.table["success"].to_numpy()
 
     def __len__(self) -> int:
@@ -94,7 +95,8 @@ class ResultsReader:
         numbers: dict[EntryKey, int] = {}
         blocks = [_with_entry_numbers(table, numbers) for table in self._new_tables()]
         if numbers:
-            table, entry = pa.concat_tables(block for block, _ in blocks), np.concatenate([n for _, n in blocks])
+            table = pa.concat_tables(block for block, _ in blocks)
+            entry = np.concatenate([n for _, n in blocks])
             del blocks
             table = table.combine_chunks()
             rows = np.split(np.argsort(entry, kind="stable"), np.cumsum(np.bincount(entry))[:-1])
@@ -122,10 +124,12 @@ class ResultsReader:
                 text = block if is_whole_line(block[whole:]) else block[:whole]
                 if text.removeprefix(codecs.BOM_UTF8).strip():
                     yield self._parsed(text, offset)
-                offset, last_read = offset + whole, block[max(whole - 4096, 0) : whole] or last_read
+                offset = offset + whole
+                last_read = block[max(whole - 4096, 0) : whole] or last_read
                 if whole < len(block):  # a writer may be finishing that line just now
                     break
-        self._offset, self._last_read = offset, last_read
+        self._offset = offset
+        self._last_read = last_read
 
     def _parsed(self, text: bytes, offset: int) -> pa.Table:
         with contextlib.suppress(ValueError):

@@ -72,7 +72,7 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def printable(text: str) -> str:
-    """With line breaks and terminal codes spelt out."""
+    """Return the text with its line breaks and terminal codes spelt out."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 

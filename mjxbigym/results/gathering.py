@@ -37,7 +37,7 @@ class Gathered:
         self.homes[entry.key].append(home.resolve())
 
     def video_of(self, cell: Score) -> tuple[str, Path] | None:
-        """With its caption. A result names its video, but cannot make the page take in a file from elsewhere."""
+        """Find a video and its caption. A result cannot make the page take in a file from outside its folder."""
         filmed = cell.rows.filter(pc.is_valid(cell.rows["replay_path"])).to_pylist()
         for row in sorted(filmed, key=lambda row: (-row["checkpoint"], row["seed"])):
             for home in (home for entry in cell.entries for home in self.homes[entry.key]):
@@ -47,13 +47,14 @@ class Gathered:
 
 
 def gather(root: Path) -> Gathered:
-    """From every evaluation at or below `root`."""
+    """Collect the results of every evaluation at or below `root`."""
     folders = folders_holding(root, RESULTS, skipped=(PENDING, "videos", "traces"))
     if not folders:
         raise UserError(f"There are no results in {root}. Run evaluate first, or point scores= at its out= folder.")
     gathered = Gathered()
     for store in map(ResultStore, folders):
-        entries, results = store.entries(), store.results()
+        entries = store.entries()
+        results = store.results()
         for key, entry in entries.items():
             if key in results:
                 gathered.add(entry, results[key], store.folder)

@@ -20,7 +20,7 @@ _Z = 1.96
 
 
 def task_id(task: str, known: Sequence[str]) -> int:
-    """Its place among the `known` tasks. Any other gets a number from 1000 up that depends on its name alone."""
+    """Return a task's place among the `known` ones. Any other gets a number from 1000 up, by its name alone."""
     return known.index(task) if task in known else 1000 + zlib.crc32(task.encode()) % 10**6
 
 
@@ -81,8 +81,9 @@ def suite_summary(scores: Sequence[Score]) -> dict[str, Any]:
 
 
 def _pooled(rows: pa.Table) -> dict[str, Any]:
-    """With Wilson's interval. It takes episodes to be independent, which the paper's standard error does not."""
-    count, successes = len(rows), pc.sum(rows["success"]).as_py()
+    """Pool the episodes, with Wilson's interval. Unlike the paper's standard error, it takes them as independent."""
+    count = len(rows)
+    successes = pc.sum(rows["success"]).as_py()
     rate, widening = successes / count, _Z**2 / count
     variance = rate * (1 - rate) / count
     centre, half = rate + widening / 2, _Z * math.sqrt(variance + widening / (4 * count))

@@ -37,7 +37,8 @@ def build_page(tables: Sequence[Table], curves: Path | None, videos: Sequence[tu
     parts = [_HEAD, *map(as_html, tables)]
     if curves is not None:
         parts.append(f'<h2>Learning curves</h2><img alt="Success against budget" src="{_inline(curves, "image/png")}">')
-    figures, room = [], _MOST_VIDEO
+    figures = []
+    room = _MOST_VIDEO
     for caption, path in videos:
         if (room := room - path.stat().st_size) >= 0:
             video = f'<video controls muted src="{_inline(path, "video/mp4")}"></video>'

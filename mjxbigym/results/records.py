@@ -14,7 +14,7 @@ def is_mock(said: dict[str, Any]) -> bool:
 
 
 def is_same_reply(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Within what one model's arithmetic varies by from call to call."""
+    """Say whether two replies differ by no more than one model's rounding does from call to call."""
     return len(first) == len(second) and all(abs(a - b) <= 1e-4 for a, b in zip(first, second, strict=True))
 
 
@@ -50,7 +50,7 @@ class Entry:
 
     @property
     def real_checkpoints(self) -> list[Checkpoint]:
-        """Those that no mock stood in for."""
+        """Return the checkpoints that no mock stood in for."""
         return [at for at in self.checkpoints if not is_mock(self.servers.get(str(at), {}))]
 
     def is_same_policy(self, other: "Entry") -> bool:
@@ -68,7 +68,7 @@ class Entry:
         return True
 
     def merged(self, new: "Entry") -> "Entry":
-        """Both evaluations of one policy. One that failed, or scored a poorer copy of a run, takes nothing away."""
+        """Join two evaluations of one policy. One that failed, or scored a poorer copy of a run, takes nothing away."""
         whole = [entry for entry in (new, self) if entry.complete] or [new]
         return replace(
             max(whole, key=lambda entry: (-len(entry.flags), entry.updates)),

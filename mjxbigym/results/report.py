@@ -22,7 +22,8 @@ class ReportConfig:
 
 
 def report(config: ReportConfig) -> list[Table]:
-    gathered, out = gather(Path(config.scores).expanduser()), Path(config.out).expanduser()
+    gathered = gather(Path(config.scores).expanduser())
+    out = Path(config.out).expanduser()
     entries = list(gathered.entries.values())
     scores = score(entries, gathered.results, config.merge)
     if not scores:

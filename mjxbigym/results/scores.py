@@ -115,7 +115,8 @@ def _count(entry: Entry, results: Results) -> int:
 
 def _flags(entry: Entry, results: Results) -> list[str]:
     """What is amiss with a run."""
-    flags, last = [*entry.flags], _last(entry)
+    flags = [*entry.flags]
+    last = _last(entry)
     if last != [None] and len(last) < SCORED_CHECKPOINTS:
         flags.append(f"{len(last)} of {SCORED_CHECKPOINTS} checkpoints")
     if (found := _count(entry, results)) < (wanted := len(last) * entry.episodes):
@@ -137,7 +138,8 @@ def _distinctions(entries: Sequence[Entry], merge: bool) -> dict[EntryKey, list[
         return (key, entry.method, entry.task) if key in _OF_THE_TASK else (key, entry.method)
 
     own = {entry.key: conditions(entry) for entry in entries}
-    keys, values = {key for known in own.values() for key in known}, defaultdict(set)
+    keys = {key for known in own.values() for key in known}
+    values = defaultdict(set)
     for entry in entries:
         for key in own[entry.key] if merge else keys:  # only merging lets an unrecorded condition pass for any
             values[scope(entry, key)].add(str(own[entry.key].get(key)))

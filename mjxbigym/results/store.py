@@ -19,8 +19,10 @@ from mjxbigym.runtime.locks import locked
 from mjxbigym.runtime.signals import postponed
 
 FORMAT_VERSION = 3  # version 2 lacks only fields that have defaults
-DESCRIPTION, RESULTS = "evaluation.json", "results.jsonl"
-UNSCORED, SUPERSEDED = "unscored.jsonl", "superseded.jsonl"
+DESCRIPTION = "evaluation.json"
+RESULTS = "results.jsonl"
+UNSCORED = "unscored.jsonl"
+SUPERSEDED = "superseded.jsonl"
 PENDING = ".pending"  # the folder of replacements that are not complete yet
 OUTPUTS = {  # all that evaluations write in their folder, but for logs and hidden files
     *(DESCRIPTION, RESULTS, UNSCORED, SUPERSEDED),

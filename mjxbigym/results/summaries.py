@@ -16,7 +16,8 @@ from mjxbigym.runtime.files import replacing
 def write_summaries(store: ResultStore) -> None:
     store.results()  # most of the reading, before others have to wait
     with store.locked():
-        entries, results = store.entries(), store.results()
+        entries = store.entries()
+        results = store.results()
         scores = score(entries.values(), results)
         columns = group(scores, lambda score: score.column).values()
         _write(store.folder / "summary.csv", [loongforge.task_summary(cell) | _of_cell(cell) for cell in scores])

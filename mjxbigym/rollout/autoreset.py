@@ -105,7 +105,9 @@ class AutoReset:
         return AutoResetState(first.env, first.env, first.seed, pool, warming)
 
     def _step(self, state: AutoResetState, action: jax.Array, late: bool) -> AutoResetState:
-        env, pool, warming = self.env, state.pool, state.warming
+        env = self.env
+        pool = state.pool
+        warming = state.warming
         if warming is None:
             final = env.drive(state.env, action)
         else:

@@ -70,10 +70,11 @@ class Recording(struct.PyTreeNode):
         slots = rows if slots is None else slots[rows]
         step = take(step, rows)
         self.action[slots, step.before.steps] = step.action
-        for moment in (step.before, step.after):
-            self.qpos[slots, moment.steps] = moment.qpos
-            self.qvel[slots, moment.steps] = moment.qvel
-            self.lit[slots, moment.steps] = moment.lit
+        is_first = step.before.steps == 0
+        for written, moment in ((slots[is_first], take(step.before, is_first)), (slots, step.after)):
+            self.qpos[written, moment.steps] = moment.qpos
+            self.qvel[written, moment.steps] = moment.qvel
+            self.lit[written, moment.steps] = moment.lit
         ended = {}
         for row in np.flatnonzero(step.after.outcome != Outcome.RUNNING):
             last = step.after if np.isfinite(step.action[row]).all() else step.before

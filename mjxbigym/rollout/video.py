@@ -86,7 +86,8 @@ def frame_renderer(env: Env, film: Film) -> Callable[[EnvState], jax.Array]:
     stage = env
     if film.scene not in (None, env.config.scene) or film.renderer not in ("auto", env.config.renderer):
         stage = env.replace(num_envs=1, engine="native", scene=film.scene or env.config.scene, renderer=film.renderer)
-    camera, samples = Camera.looking_at(*env.task.outside_view, fovy=38), film.samples(env)
+    camera = Camera.looking_at(*env.task.outside_view, fovy=38)
+    samples = film.samples(env)
 
     def render(state: EnvState) -> jax.Array:
         count = len(state.qpos)

@@ -42,7 +42,7 @@ class Budget:
 
     @property
     def checkpoints(self) -> range:
-        """Those of a whole run."""
+        """The amounts spent at which a whole run saves a checkpoint."""
         return range(self.checkpoint_interval, self.limit + 1, self.checkpoint_interval)
 
     @property
@@ -65,7 +65,7 @@ class Budget:
         return charged
 
     def pay(self, interactions: int) -> Self:
-        """For work that saves no checkpoints. What would exceed the limit is refused whole."""
+        """Charge for work that saves no checkpoints. What would exceed the limit is refused whole."""
         if interactions > (left := self.limit - self.spent):
             raise BudgetExhaustedError(
                 f"That costs {interactions} interactions, but {left} of {self.limit:,} are left."

@@ -58,7 +58,8 @@ class RunRecord:
 
 def _from_version_3(fields: dict[str, Any]) -> dict[str, Any]:
     """It measured departures against the user's own files, and took any local dataset to be human."""
-    settings, demos = fields["config"] | {"scene": "simple", "renderer": "raycast"}, fields["demos"]
+    settings = fields["config"] | {"scene": "simple", "renderer": "raycast"}
+    demos = fields["demos"]
     if (demos["revision"], demos["source"]) == ("local", "human"):
         demos["source"] = "local"
     reference = reference_for(settings)

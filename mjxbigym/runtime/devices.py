@@ -12,7 +12,8 @@ from mjxbigym.errors import UserError, check_choice, check_count
 from mjxbigym.types import Tree
 
 PLATFORMS = ("auto", "cpu", "gpu", "tpu")
-_BY_ROW, _WHOLE = PartitionSpec("rows"), PartitionSpec()
+_BY_ROW = PartitionSpec("rows")
+_WHOLE = PartitionSpec()
 
 
 def check_platform(platform: str) -> None:

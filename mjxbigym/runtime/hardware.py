@@ -20,7 +20,7 @@ def tracing_for(platform: str) -> contextlib.AbstractContextManager[None]:
 
 
 def platform() -> str:
-    """One of cpu, gpu and tpu."""
+    """Return cpu, gpu or tpu."""
     chosen = _pretended.value or jax.config.values["jax_default_device"] or jax.default_backend()
     return chosen if isinstance(chosen, str) else chosen.platform
 

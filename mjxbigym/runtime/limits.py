@@ -18,13 +18,14 @@ class Need(NamedTuple):
 
 
 def bytes_of(tree: Any) -> int:
-    """Of arrays, or of their shapes."""
+    """Add up the bytes of a pytree of arrays, or of their shapes."""
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
 
 
 def check_fit(needs: Iterable[Need], on_host: bool = False) -> None:
     """Refuse `needs` that together exceed the memory of JAX's device, or of the host. The largest is named."""
-    needs, device = list(needs), jax.local_devices()[0]
+    needs = list(needs)
+    device = jax.local_devices()[0]
     own_memory = None if on_host else (device.memory_stats() or {}).get("bytes_limit")
     memory = own_memory or psutil.virtual_memory().total
     if (total := sum(need.bytes for need in needs)) > memory:

@@ -33,7 +33,7 @@ def say(message: str) -> None:
 
 
 def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> tqdm:
-    """With the time left. It is redrawn rarely where nobody is watching, as in a cluster's log file."""
+    """Make a bar that shows the time left. It is redrawn rarely where nobody watches, as in a cluster's log."""
     interval = 0.2 if sys.stderr.isatty() else 15
     options = {"unit": unit, "smoothing": 0.1, "mininterval": interval, "initial": initial, "dynamic_ncols": True}
     return tqdm(desc=description, total=total, file=_VOICE, **options)  # type: ignore[call-overload]
@@ -52,7 +52,8 @@ def compiling(what: str) -> Iterator[None]:
 @contextlib.contextmanager
 def never_silent() -> Iterator[None]:
     """Compiling can take minutes, which would look like a hang."""
-    over, started = threading.Event(), time.monotonic()
+    over = threading.Event()
+    started = time.monotonic()
     _VOICE.last = started
 
     def watch() -> None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -61,7 +62,9 @@ def _handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[No
 
 def _stop(number: int, frame: FrameType | None) -> None:
     """It waits until compiled code has returned. Raised in one of its callbacks, it would come out as a crash."""
-    if any(caller.f_globals.get("__name__") == "jax._src.callback" for caller, _ in traceback.walk_stack(frame)):
+    pure_callback = getattr(sys.modules.get("jax"), "pure_callback", None)  # JAX may not be loaded
+    callbacks = getattr(pure_callback, "__module__", "")
+    if any(caller.f_globals.get("__name__") == callbacks for caller, _ in traceback.walk_stack(frame)):
         threading.Timer(0.01, signal.raise_signal, [number]).start()
     else:
         raise Stopped(number)

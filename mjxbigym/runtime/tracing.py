@@ -39,7 +39,12 @@ def map_in_groups(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
     groups = -(-count // size)
     if spare := groups * size - count:
         rows = jax.tree.map(lambda leaf: jnp.concatenate([leaf, jnp.repeat(leaf[-1:], spare, axis=0)]), rows)
-    return jax.tree.map(lambda leaf: leaf[:count], merge_axes(jax.lax.map(function, split_axis(rows, groups))))
+
+    def of_group(group: Any) -> Any:
+        """The barriers keep XLA from fusing a lone group with what is around it."""
+        return jax.lax.optimization_barrier(function(jax.lax.optimization_barrier(group)))
+
+    return jax.tree.map(lambda leaf: leaf[:count], merge_axes(jax.lax.map(of_group, split_axis(rows, groups))))
 
 
 def vmap_as_one_batch(function: Callable[..., Any]) -> Callable[..., Any]:

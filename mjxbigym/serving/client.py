@@ -60,7 +60,8 @@ class Connection(abc.ABC):
     """After any failure it is closed, so that a late reply can never be taken for the answer to a later request."""
 
     def __init__(self, url: str, mapping: MappingConfig, timeout: float):
-        self._mapping, proxy = mapping, proxy_for(url)
+        self._mapping = mapping
+        proxy = proxy_for(url)
         self._address = url + (f" (through the proxy {proxy.rpartition('@')[2]})" if proxy else "")
         self._closing = contextlib.ExitStack()
         try:
@@ -115,7 +116,8 @@ class Connection(abc.ABC):
     @contextlib.contextmanager
     def _attempt(self, stage: str, timeout: float) -> Iterator[None]:
         """Cutting the socket ends a wait to send as well as one to receive."""
-        started, watchdog = time.monotonic(), threading.Timer(timeout, self.cut)
+        started = time.monotonic()
+        watchdog = threading.Timer(timeout, self.cut)
         watchdog.daemon = True
         watchdog.start()
         try:

@@ -24,7 +24,8 @@ class Launched:
         with socket.create_server((LOOPBACK, 0)) as first, socket.create_server((LOOPBACK, 0)) as second:
             ports = first.getsockname()[1], second.getsockname()[1]
         self._values = {"host": LOOPBACK, "port": ports[0], "health_port": ports[1], "checkpoint": checkpoint}
-        self._words, self.log = [self.fill(word) for word in shlex.split(command)], log
+        self._words = [self.fill(word) for word in shlex.split(command)]
+        self.log = log
 
     def fill(self, text: str) -> str:
         for name, value in self._values.items():

@@ -78,7 +78,8 @@ class MappingConfig:
         if self.state_order == "raw":
             return list(range(state_size))
         if self.state_order == "arms_at_their_actions":
-            arms, first = arm_angles(action_size), range(action_size)[ARM_SLOTS][0]
+            arms = arm_angles(action_size)
+            first = range(action_size)[ARM_SLOTS][0]
             others = [index for index in range(state_size) if index not in arms]
             return others[:first] + arms + others[first:]
         if not all(isinstance(index, int) and 0 <= index < state_size for index in self.state_order):
@@ -86,7 +87,7 @@ class MappingConfig:
         return list(self.state_order)
 
     def images(self, rgb: np.ndarray) -> dict[str, np.ndarray]:
-        """From uint8 [camera, H, W, 3]."""
+        """Return the images to send, given uint8 [camera, H, W, 3]."""
         rgb = rgb if self.image_type == "uint8" else rgb / np.float32(255)
         rgb = rgb if self.image_layout == "hwc" else rgb.transpose(0, 3, 1, 2)
         return {self.image_keys[camera]: rgb[CAMERAS.index(camera)] for camera in self.cameras}
@@ -108,7 +109,7 @@ class MappingConfig:
 
 
 def arm_angles(action_size: int) -> list[int]:
-    """Their places in the state. With 21 actions, the waist's three come first; fingers follow each arm."""
+    """Locate the arms' angles in the state. With 21 actions, the waist's three come first; fingers follow each arm."""
     first = 3 * (action_size - 20)
     return [*range(first, first + 7), *range(first + 9, first + 16)]
 

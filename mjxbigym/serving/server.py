@@ -39,7 +39,9 @@ class Model(Protocol):
 
 class _Service:
     def __init__(self, model: Model, protocol: str):
-        self._model, self._is_loongforge, self._lock = model, protocol == "loongforge", threading.Lock()
+        self._model = model
+        self._is_loongforge = protocol == "loongforge"
+        self._lock = threading.Lock()
         envelope = {"protocol_version": LOONGFORGE_VERSION, "supports_preempt": False} if self._is_loongforge else {}
         self._greeting = envelope | model.metadata | {"wants": ["episode_id", "episode_step", "seed"]}
 
@@ -70,7 +72,8 @@ class _Service:
         return {"actions": actions, "server_timing": {"infer_ms": milliseconds}}
 
     def _answer_loongforge(self, request: dict[Any, Any], own: str) -> dict[str, Any]:
-        kind, answered = "protocol_error", {"status": "ok", "ok": True}
+        kind = "protocol_error"
+        answered = {"status": "ok", "ok": True}
         body: dict[str, Any] = {}
         try:
             asked, payload = _field(request, "type", "infer"), _field(request, "payload", request)

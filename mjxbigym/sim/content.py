@@ -34,7 +34,8 @@ class FixedScene:
     """
 
     def __init__(self, model: mujoco.MjModel):
-        self._model, self._watched = model, []
+        self._model = model
+        self._watched = []
         for name, array in _arrays(model).items():
             if name.startswith(("mesh_", "tex_")):
                 array.flags.writeable = False

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 SIDES = ("left", "right")
-X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+X = (1, 0, 0)
+Y = (0, 1, 0)
+Z = (0, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ _WAIST = (
     Servo("waist_roll_joint", X, (-0.52, 0.52), 250, 5, 0.01, 50),
     Servo("waist_pitch_joint", Y, (-0.52, 0.52), 250, 5, 0.01, 50),
 )
-FINGER_CLOSED, FINGER_OPEN = -0.02, 0.0245
+FINGER_CLOSED = -0.02
+FINGER_OPEN = 0.0245
 _ARM = (
     Servo("shoulder_pitch_joint", Y, (-3.0892, 2.6704), 150, 4, 0.003609725, 25),
     Servo("shoulder_roll_joint", X, (-1.5882, 2.2515), 150, 4, 0.003609725, 25),

@@ -4,7 +4,9 @@ import mujoco
 
 from mjxbigym.sim.shapes import GHOST, about, add_box, add_slab, add_visual_cylinder, add_visual_ellipsoid, grey
 
-LIGHT, DARK, BLACK = grey(0.7), grey(0.2), grey(0.08)
+LIGHT = grey(0.7)
+DARK = grey(0.2)
+BLACK = grey(0.08)
 GRIPPER, FINGERS = (0.792, 0.82, 0.933), {1: grey(0.412), 2: (0.898, 0.918, 0.929)}  # as in Unitree's URDF
 
 
@@ -56,7 +58,8 @@ def _add_gripper(spec: mujoco.MjSpec, side: str) -> None:
     """The fingers fill a third of a wrist camera's image, so they follow the real outline closely."""
     add_visual_cylinder(spec.body(f"{side}_dex1_base_link"), GRIPPER, (0, 0, 0), (0.066, 0, 0), 0.027)
     for number, out in ((1, -1), (2, 1)):
-        finger, colour = spec.body(f"{side}_dex1_finger_link_{number}"), FINGERS[number]
+        finger = spec.body(f"{side}_dex1_finger_link_{number}")
+        colour = FINGERS[number]
         add_box(finger, GHOST, colour, (0.065, 0.115), (out * 0.0235, out * 0.0335), about(0, 0.0143))
         for up in (1, -1):  # the tip narrows on three sides
             add_slab(
@@ -68,6 +71,6 @@ def _add_gripper(spec: mujoco.MjSpec, side: str) -> None:
 
 
 def _spare_shadows(body: mujoco.MjsBody, count: int) -> None:
-    """Of its latest geoms, which add little to the shadows of the rest but cost as much to cast."""
+    """Stop a body's latest geoms from casting shadows. They add little to the rest, but cost as much."""
     for geom in body.geoms[-count:]:
         geom.castshadow = False

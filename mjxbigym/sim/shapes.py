@@ -51,7 +51,9 @@ def new_spec() -> mujoco.MjSpec:
 def set_inertia(body: mujoco.MjsBody, mass: float, centre: Vector, inertia: Vector) -> None:
     """`inertia` is (xx, yy, zz, xy, xz, yz) about the centre of mass, along the body's axes."""
     body.explicitinertial = True
-    body.mass, body.ipos, body.fullinertia = mass, centre, inertia
+    body.mass = mass
+    body.ipos = centre
+    body.fullinertia = inertia
 
 
 def add_geom(body: mujoco.MjsBody, surface: Surface, colour: Colour | None, **shape: object) -> mujoco.MjsGeom:

@@ -29,7 +29,8 @@ class Buffers(Generic[Kept]):
         for earlier in _ALL:
             if earlier._owner() is None:
                 earlier.release()
-        self.number, self.make = len(_ALL), make
+        self.number = len(_ALL)
+        self.make = make
         self._made: dict[tuple[Any, ...], Kept] = {}
         _ALL.append(self)
 
@@ -39,7 +40,8 @@ class Buffers(Generic[Kept]):
         return self._made[key]
 
     def release(self) -> None:
-        made, self._made = self._made, {}
+        made = self._made
+        self._made = {}
         for device, *_ in made:
             warp.synchronize_device(device)  # their graphs may still be running
 

@@ -4,22 +4,29 @@ import mujoco
 
 from mjxbigym.sim.shapes import Surface, add_geom, grey
 
-AMBIENT, HEADLIGHT = 0.3, 0.6
+AMBIENT = 0.3
+HEADLIGHT = 0.6
 OVERHEAD, OVERHEAD_SPECULAR = 1.0, 0.2  # inferred from the thresholds of programs that were tuned upstream
 NEAR = 0.018  # m; the cameras draw nothing closer
 
 FLOOR, SKY = "floor", "sky"  # each names a texture; the first also a geom and its material
 TILE = 0.2  # m; a line runs round every second tile
 TEXELS = 300  # along two tiles; a line is two of them wide
-LIGHT_TILE, DARK_TILE, LINE = (0.2, 0.3, 0.4), (0.1, 0.2, 0.3), 0.8
-ZENITH, HAZE = (0.3, 0.5, 0.7), (0.15, 0.25, 0.35)
+LIGHT_TILE = (0.2, 0.3, 0.4)
+DARK_TILE = (0.1, 0.2, 0.3)
+LINE = 0.8
+ZENITH = (0.3, 0.5, 0.7)
+HAZE = (0.15, 0.25, 0.35)
 
 
 def add_world(scene: mujoco.MjSpec) -> None:
     """The robot must be there already, because the light follows it."""
-    scene.stat.center, scene.stat.extent = (0, 0, 1), NEAR / scene.visual.map.znear
+    scene.stat.center = (0, 0, 1)
+    scene.stat.extent = NEAR / scene.visual.map.znear
     headlight = scene.visual.headlight
-    headlight.ambient, headlight.diffuse, headlight.specular = grey(AMBIENT), grey(HEADLIGHT), grey(0)
+    headlight.ambient = grey(AMBIENT)
+    headlight.diffuse = grey(HEADLIGHT)
+    headlight.specular = grey(0)
     scene.body("pelvis").add_light(
         type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
         mode=mujoco.mjtCamLight.mjCAMLIGHT_TRACK,
@@ -34,7 +41,8 @@ def add_world(scene: mujoco.MjSpec) -> None:
 
 def _add_sky(scene: mujoco.MjSpec) -> None:
     scene.visual.rgba.haze = (*HAZE, 1)
-    kind, pattern = mujoco.mjtTexture.mjTEXTURE_SKYBOX, mujoco.mjtBuiltin.mjBUILTIN_GRADIENT
+    kind = mujoco.mjtTexture.mjTEXTURE_SKYBOX
+    pattern = mujoco.mjtBuiltin.mjBUILTIN_GRADIENT
     scene.add_texture(name=SKY, type=kind, builtin=pattern, rgb1=ZENITH, rgb2=grey(0), width=64, height=6 * 64)
 
 

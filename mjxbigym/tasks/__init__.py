@@ -36,7 +36,7 @@ TASKS = {task.name: task for task in BUILT_IN}
 
 
 def get_task(name: str) -> Task:
-    """One of `TASKS`, or the `TASK` that a user's Python file defines."""
+    """Return one of `TASKS`, or the `TASK` that a user's Python file defines."""
     if isinstance(name, str) and name.endswith(".py"):
         return _load(Path(name).expanduser())
     if not isinstance(name, str) or name not in TASKS:

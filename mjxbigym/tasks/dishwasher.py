@@ -65,7 +65,9 @@ def _loading_task(
     )
 
 
-_MUGS, _CUTLERY, _PLATES = ("mug_0", "mug_1"), ("knife", "fork"), ("plate_0", "plate_1")
+_MUGS = ("mug_0", "mug_1")
+_CUTLERY = ("knife", "fork")
+_PLATES = ("plate_0", "plate_1")
 
 
 def _invert_mugs(rng: np.random.RandomState) -> Layout:

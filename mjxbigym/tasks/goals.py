@@ -20,7 +20,8 @@ from mjxbigym.sim.touches import Touch, sensor_name
 Test = Callable[[Physics], jax.Array]  # judges one world
 Pose = tuple[jax.Array, jax.Array]  # position [3] and orientation [3, 3]
 
-UP, DOWN = (0, 0, 1), (0, 0, -1)
+UP = (0, 0, 1)
+DOWN = (0, 0, -1)
 _FINGERS = [f"{side}_dex1_finger_link_{number}" for side in SIDES for number in (1, 2)]
 
 
@@ -106,7 +107,8 @@ def near(body: str, other: str, distance: float, points: Sequence[Vector] | np.n
 
 def aligned(body: str, axis: str, direction: Vector, degrees: float) -> Goal:
     """The body's `axis` ("x", "y" or "z") is within `degrees` of a unit `direction` in the world."""
-    column, least = "xyz".index(axis), math.cos(math.radians(degrees))
+    column = "xyz".index(axis)
+    least = math.cos(math.radians(degrees))
     goal = of_poses(lambda pose: (pose[1][:, column] * np.array(direction)).sum() >= least, body)
     return goal.named(f"{body} aligned")
 

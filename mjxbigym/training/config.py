@@ -48,7 +48,8 @@ class TrainConfig(EnvConfig):
 
     def __post_init__(self) -> None:
         check_within("seed", self.seed, 0, 2**31 - 1)
-        budget, name = self.fresh_budget, self.agent.name
+        budget = self.fresh_budget
+        name = self.agent.name
         for setting in ("num_envs", "updates_per_interaction"):
             if budget.unit == "updates" and getattr(self, setting) != 1:
                 raise UserError(f"{name} learns offline and steps no environment. Leave out {setting}=.")

@@ -28,7 +28,8 @@ class Dashboard:
     """With no `run`, it does nothing."""
 
     def __init__(self, run: Any = None, filmed_in: Env | None = None):
-        self._run, self._env = run, filmed_in
+        self._run = run
+        self._env = filmed_in
         self._lanes: Lanes | None = None
 
     def log(self, budget: Budget, values: Mapping[str, object]) -> None:
@@ -51,7 +52,7 @@ class Dashboard:
 
 @contextlib.contextmanager
 def open_dashboard(config: WandbConfig, record: RunRecord, folder: Path, env: Env) -> Iterator[Dashboard]:
-    """One wandb run per training run. It keeps its id when the training is resumed."""
+    """Open one wandb run per training run. It keeps its id when the training is resumed."""
     run = None if config.mode == "disabled" else _start(config, record, folder)
     exit_code = 1
     try:

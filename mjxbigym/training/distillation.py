@@ -33,7 +33,8 @@ def distil(teacher: Networks, rounds: int, seed: int) -> Iterator[tuple[Networks
     rng = np.random.default_rng(seed)
     drive = _make_driver()
     optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, 2e-3, 200, rounds * UPDATES, 1e-5), weight_decay=1e-3)
-    student, pupils = teacher, {}
+    student = teacher
+    pupils = {}
     for _ in range(rounds):
         histories, walking, upright = map(np.asarray, drive(student, *_sample_exercises(rng)))
         errors = []
@@ -83,7 +84,7 @@ def _make_driver() -> jax.stages.Wrapped:
     qpos[:, joints.PELVIS_POSITION[2]], qpos[:, joints.LOWER_BODY] = STANDING_HEIGHT, STANCE
 
     def drive(networks: Networks, physical: jax.Array, kicks: jax.Array) -> tuple[jax.Array, ...]:
-        """For every step and robot: the history, whether Walk was chosen, and whether the robot was still upright."""
+        """Return, for every step and robot, the history, whether Walk was chosen, and whether it was still upright."""
 
         def step(carry: tuple, inputs: tuple[jax.Array, jax.Array]) -> tuple[tuple, tuple[jax.Array, ...]]:
             (physics, state, upright), (physical, kick) = carry, inputs
@@ -130,7 +131,9 @@ class _Pupil:
 
     def network(self) -> Network:
         def fold(layers: Layers, width: int) -> Layers:
-            (kernel, bias), mean, std = layers[0], self._mean[:width], self._std[:width]
+            (kernel, bias) = layers[0]
+            mean = self._mean[:width]
+            std = self._std[:width]
             return (kernel.at[:width].divide(std[:, None]), bias - (mean / std) @ kernel[:width]), *layers[1:]
 
         return Network(fold(self._weights.estimator, HISTORY * FRAME_SIZE), fold(self._weights.actor, FRAME_SIZE))

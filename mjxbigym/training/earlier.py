@@ -20,7 +20,8 @@ from mjxbigym.training.resume import ResumeFolder
 
 def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
     """What `auto` stood for when this same command was first run, perhaps on another machine or in a past release."""
-    automatic, wanted = automatic_settings(config), recorded_settings(replace(config, task=task))
+    automatic = automatic_settings(config)
+    wanted = recorded_settings(replace(config, task=task))
     present = choose_physics(config.physics, config.engine)
     for found in sorted(_begun_runs(config, task).values(), key=lambda run: run.config["physics"] != present):
         keeps_physics = "physics" in found.automatic and config.physics == "auto" and config.on_change != "retrain"

@@ -21,7 +21,9 @@ def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], normalize
     write = jax.jit(
         lambda s, rows, obs: replay.write_observations(s, rows, normalizer.standardise(obs)), donate_argnums=0
     )
-    state, row, batch = jax.jit(replay.init)(), 0, np.arange(BATCH)
+    state = jax.jit(replay.init)()
+    row = 0
+    batch = np.arange(BATCH)
     with progress_bar("Rendering episodes", replay.recorded_rows, "frame") as bar:
         for real, obs in observations(env, episodes):
             state = write(state, np.where(batch < real, row + batch, replay.rows), obs)

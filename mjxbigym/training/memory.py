@@ -38,7 +38,8 @@ class WithinMemory:
         """None leaves the choice to the agent."""
         if (free := free_bytes()) is None:
             return None
-        samples, needed = None, self._needed_bytes(None, arguments)
+        samples = None
+        needed = self._needed_bytes(None, arguments)
         while needed > free and (half := (samples or self._batch_size) // 2):
             say(f"The update needs {needed / 1e9:.1f} GB of the {free / 1e9:.1f} free. Trying microbatches of {half}.")
             if (with_half := self._needed_bytes(half, arguments)) == needed:  # this agent takes no microbatches

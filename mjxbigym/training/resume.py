@@ -87,7 +87,8 @@ class ResumeFolder:
         return Progress(**about["progress"])
 
     def _save_new_frames(self, loop: Loop) -> None:
-        replay, (_, replay_state) = loop.replay, loop.snapshot()
+        replay = loop.replay
+        (_, replay_state) = loop.snapshot()
         written = np.array(replay_state.written)
         rows = _rows_between(replay, [[0] * replay.lanes, *self._frames.values()][-1], written)
         if len(rows):

@@ -44,14 +44,14 @@ def keep_episode(run_folder: Path, number: int, episode: Episode) -> None:
 
 
 def discard_episodes(run_folder: Path, first: int) -> None:
-    """Those from this number on, which an interrupted attempt kept after its last save."""
+    """Delete the episodes from this number on, which an interrupted attempt kept after its last save."""
     for path in (run_folder / EPISODES).glob("[0-9]*.npz"):
         if int(path.stem) >= first:
             path.unlink()
 
 
 def online_runs(root: Path, task: str) -> dict[Path, RunRecord]:
-    """Every one of this task at or below `root`."""
+    """Find every online run of this task at or below `root`."""
     if not root.is_dir():
         raise UserError(f"rollouts={root} is not a folder. Point it at an online run, or at a folder of them.")
     records = find_runs(root, "rollouts")

@@ -48,7 +48,8 @@ def check_data(config: TrainConfig) -> None:
 def train(config: TrainConfig) -> Path:
     """Start or continue a run, and return its folder."""
     check_platform(config.platform)
-    devices, env = Devices(config.devices), _make_env(config)
+    devices = Devices(config.devices)
+    env = _make_env(config)
     check_sizes(config, env)
     rollouts = [] if config.rollouts is None else find_rollouts(Path(config.rollouts).expanduser(), env)
     wanted = first_record(config, env, rollouts)

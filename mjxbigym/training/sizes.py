@@ -32,7 +32,8 @@ def lane_rows(config: TrainConfig, env: Env) -> int:
 
 def check_sizes(config: TrainConfig, env: Env) -> None:
     """It needs only arithmetic, so it comes before `agent_shapes`, which runs the agent's code."""
-    agent, stack = config.agent, config.agent.frame_stack * env.spec.bytes
+    agent = config.agent
+    stack = config.agent.frame_stack * env.spec.bytes
     samples = stack + 4 * agent.horizon.planned * env.action_size
     settings = ["agent.batch_size", *["agent.demo_batch_size"] * bool(agent.batch_sizes[1]), "agent.frame_stack"]
     remedy = f"Lower {' or '.join(dict.fromkeys([*settings, *_enlarged(agent)]))}."

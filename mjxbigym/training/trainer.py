@@ -43,7 +43,9 @@ class Trainer:
 
     def run(self, per_step: int, dashboard: Dashboard) -> None:
         """`per_step` is what a whole step of the loop costs: the number of environments, or 1 offline."""
-        steps, losses_due, episodes = 1, self._budget.spent + _LOSS_INTERVAL, self._start.episodes
+        steps = 1
+        losses_due = self._budget.spent + _LOSS_INTERVAL
+        episodes = self._start.episodes
         with (
             Checkpoints(self._folder, writable=True) as checkpoints,
             Logger(self._folder, self._budget, self._start, dashboard) as logger,
@@ -52,7 +54,8 @@ class Trainer:
             self._publish(checkpoints, dashboard)
             stopping = False
             while not (self._budget.exhausted or stopping):
-                started, before = time.monotonic(), self._budget.spent
+                started = time.monotonic()
+                before = self._budget.spent
                 steps = min(steps, math.ceil((losses_due - before) / per_step))
                 chunk = self._loop.advance(self._budget, self._budget.grant(steps * per_step))
                 self._budget = budget = chunk.budget

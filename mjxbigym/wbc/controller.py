@@ -21,7 +21,7 @@ _SENSED = np.r_[joints.LOWER_BODY, joints.ARMS]
 _SENSED_REST = np.r_[STANCE, np.zeros(len(joints.ARMS), np.float32)]
 _VELOCITY_SCALE = np.array([2, 2, 0.5], np.float32)
 _GYRO_RANGE = 34.9  # rad/s
-_CPU_GROUP = 8  # robots for each call of the networks on a CPU
+_CPU_GROUP = 8  # robots that a CPU controls in one call
 
 
 class Command(struct.PyTreeNode):
@@ -50,6 +50,15 @@ def control(
     networks: Networks, state: ControllerState, qpos: jax.Array, qvel: jax.Array, command: Command
 ) -> tuple[ControllerState, jax.Array]:
     """Return the new state, and position targets [N, 15] for the legs and the waist."""
+    inputs = state, qpos, qvel, command
+    if on_cpu():
+        return map_in_groups(lambda group: _control(networks, *group), inputs, _CPU_GROUP)
+    return _control(networks, *inputs)
+
+
+def _control(
+    networks: Networks, state: ControllerState, qpos: jax.Array, qvel: jax.Array, command: Command
+) -> tuple[ControllerState, jax.Array]:
     zeros = jnp.zeros_like(command.pitch)
     frame = [
         # As upstream, the networks see velocity and height one step late, but pitch at once.
@@ -62,12 +71,7 @@ def control(
         state.output,
     ]
     history = jnp.concatenate([state.history[:, FRAME_SIZE:], *frame], axis=1)
-
-    def run_networks(history: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return networks.walk(history), networks.balance(history)
-
-    walk, balance = map_in_groups(run_networks, history, _CPU_GROUP) if on_cpu() else run_networks(history)
-    output = jnp.where(command.walking[:, None], walk, balance)
+    output = jnp.where(command.walking[:, None], networks.walk(history), networks.balance(history))
     targets = jnp.clip(STANCE + 0.25 * output, *joints.limits_of(joints.LOWER_BODY))
     targets = jnp.where(jnp.isfinite(targets).all(1, keepdims=True), targets, STANCE)
     return ControllerState(history, output, command.velocity, command.height), targets

@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-FRAME_SIZE, HISTORY, OUTPUT_SIZE = 86, 6, 15
+FRAME_SIZE = 86
+HISTORY = 6
+OUTPUT_SIZE = 15
 VELOCITY_ESTIMATES = 3  # the estimator's first outputs; the rest is a latent direction
 
 Layers = tuple[tuple[jax.Array, jax.Array], ...]  # (kernel [in, out], bias [out])

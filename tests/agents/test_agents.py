@@ -11,6 +11,7 @@ from simple_agents import spec_of, unit_normalizer
 from mjxbigym.agents.imitation import ImitationConfig
 from mjxbigym.cli.arguments import CONF
 from mjxbigym.policies.actor import Actor
+from mjxbigym.protocol import BUDGET
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runtime.devices import Devices
@@ -23,7 +24,9 @@ UPDATES = 250
 AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))
 
 # A cart must be at a lamp on its left or right when time is up. Only the second camera shows which side that is.
-STEPS, SPEED, NEAR = 10, 0.2, 0.25
+STEPS = 10
+SPEED = 0.2
+NEAR = 0.25
 
 
 def observe(position, side, rng):
@@ -35,7 +38,8 @@ def observe(position, side, rng):
 
 def drive(policy, side, rng):
     """Observations [STEPS + 1], actions [STEPS, N, 2] and the successes. The second action moves nothing."""
-    position, taken = np.zeros(len(side)), []
+    position = np.zeros(len(side))
+    taken = []
     obs = [observe(position, side, rng)]
     for _ in range(STEPS):
         taken.append(np.array(policy(obs[-1])))
@@ -60,7 +64,8 @@ def demonstrations(rng, count=16):
 
 def play(act, actor, weights):
     """The actions and the share of successes, on images that training has not seen."""
-    carry, steps = actor.init(20), itertools.count()
+    carry = actor.init(20)
+    steps = itertools.count()
 
     def policy(obs):
         nonlocal carry
@@ -90,7 +95,7 @@ def trained(request, train_config):
     loop = OfflineLoop(learner, replay_state, seed=0)
     act = jax.jit(actor.act)
     before = play(act, actor, learner.weights(loop.agent_state))
-    metrics = loop.advance(Budget(UPDATES, "updates"), UPDATES)
+    metrics = loop.advance(Budget(BUDGET, "updates"), UPDATES)
     weights = learner.weights(loop.agent_state)
     return actor, weights, metrics, before, play(act, actor, weights)
 
@@ -124,4 +129,5 @@ def test_the_quick_preset_yields_to_the_command_line(train_config, agent):
     assert quick.fresh_budget.limit < paper.fresh_budget.limit == 101_000
     assert quick.agent.batch_size < paper.agent.batch_size == 256
     mixed = train_config(f"agent={agent}", "preset=quick", "agent.batch_size=256")
-    assert (mixed.agent.batch_size, mixed.agent.learning_rate) == (256, quick.agent.learning_rate)
+    assert mixed.agent.batch_size == 256
+    assert mixed.agent.learning_rate == quick.agent.learning_rate

@@ -112,7 +112,8 @@ def test_five_updates_match(golden, tiny):
 
 
 def test_default_projection_gives_the_textbook_loss(tiny, train_config):
-    agent, (_, state, batch) = train_config(**TINY).agent.build(7), tiny
+    agent = train_config(**TINY).agent.build(7)
+    (_, state, batch) = tiny
     metrics = jax.jit(lambda: agent.gradients(state, batch, KEY)[1])()
     assert_allclose([metrics["td_loss"], metrics["loss"]], [5.896372, 3.547140], **LOSS_TOLERANCE)
 

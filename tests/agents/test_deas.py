@@ -11,6 +11,7 @@ from simple_agents import actor_of, spec_of, unit_normalizer
 
 from mjxbigym.agents.deas.agent import DEASState
 from mjxbigym.agents.deas.histogram import Histogram
+from mjxbigym.protocol import BUDGET
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runtime.devices import Devices
 from mjxbigym.training.learner import Learner
@@ -46,7 +47,9 @@ def tiny(train_config):
     """They have no such actor, so its loss is given no weight."""
     golden = authors_numbers("deas")
     config = train_config("agent=deas", critic_width=24, value_width=18, actor_width=4, actor_weight=0).agent
-    agent, horizon, values = config.build(3), config.horizon, below(golden, "batch/")
+    agent = config.build(3)
+    horizon = config.horizon
+    values = below(golden, "batch/")
     agent.embedding = Projection()
     params = tree(below(golden, "w/"), our_name) | {"actor": agent.actor.init(KEY, jnp.zeros((1, 20)))}
     state = DEASState(params, tree(below(golden, "target/"), our_name)["critic"], agent.optimizer.init(params))
@@ -97,7 +100,8 @@ def test_five_updates_match(tiny):
 
 
 def test_histograms_match_and_stay_finite_outside_the_support(golden):
-    histogram, inside = Histogram(101), golden["hlgauss/value"] <= 1
+    histogram = Histogram(101)
+    inside = golden["hlgauss/value"] <= 1
     blurred = histogram.hl_gauss(golden["hlgauss/value"][inside])
     assert_allclose(blurred, golden["hlgauss/probs"][inside], atol=1e-4)
     assert_allclose(histogram.mean(jnp.log(blurred)), golden["hlgauss/mean"][inside], atol=1e-4)
@@ -114,8 +118,12 @@ def test_parameter_counts(train_config, actions, critic, actor):
 
 # A corridor of five cells. The action +0.5 moves on a cell, and from the last one earns the reward. The action -0.5
 # ends the episode with nothing. A chunk is two steps.
-CELLS, DISCOUNT, REWARD_DISCOUNT, EXPECTILE = 5, 0.9, 0.7, 0.7
-ON, OFF = 0.5, -0.5
+CELLS = 5
+DISCOUNT = 0.9
+REWARD_DISCOUNT = 0.7
+EXPECTILE = 0.7
+ON = 0.5
+OFF = -0.5
 
 
 class StateOnly(nn.Module):
@@ -156,9 +164,10 @@ def test_values_on_a_chain_are_the_true_ones_and_steer_the_actor(train_config):
     )
     learner = Learner(actor_of(agent, config, CELLS + 1, 1), unit_normalizer(CELLS + 1, 1), replay, Devices())
     loop = OfflineLoop(learner, replay_state, seed=0)
-    loop.advance(Budget(1200, "updates"), 1200)
+    loop.advance(Budget(BUDGET, "updates"), 1200)
 
-    params, x = loop.agent_state.params, jnp.eye(CELLS + 1)[:CELLS]
+    params = loop.agent_state.params
+    x = jnp.eye(CELLS + 1)[:CELLS]
     q, v = true_values(episodes)
     for action, expected in ((ON, q), (OFF, 0 * q)):
         learnt = agent.histogram.mean(agent.critic.apply(params["critic"], x, jnp.full((CELLS, 2, 1), action)))

@@ -85,7 +85,8 @@ def test_outputs_losses_and_gradients_match(request, train_config, size, each_pl
 
 def test_optimiser_steps_match(golden, train_config):
     agent = train_config("agent=drqv2", **TINY).agent.build(7)
-    state, gradients = inputs(agent, golden)[0], split(tree(below(golden, "grad/"), our_name))
+    state = inputs(agent, golden)[0]
+    gradients = split(tree(below(golden, "grad/"), our_name))
     value, actor = map(jax.jit(agent.step), (state.value, state.actor), gradients)
     check_weights(below(golden, "after/"), value.params | {"actor": actor.params}, our_name)
 

@@ -67,7 +67,8 @@ def test_weights_that_cannot_be_had_are_an_error_and_never_random(run, tmp_path,
 
 
 def test_noising_and_ddim_are_diffusers():
-    schedule, expected = Schedule(100), np.load(OUTPUTS)
+    schedule = Schedule(100)
+    expected = np.load(OUTPUTS)
     assert_allclose(
         schedule.add_noise(np.ones_like(NOISE), NOISE, np.array([0, 50, 99])), expected["noised"], atol=1e-5
     )
@@ -108,7 +109,8 @@ def test_the_unet_has_the_references_parameters():
 
 
 def test_a_keypoint_is_where_its_channel_peaks_and_positions_code_rows_first():
-    maps, features = jnp.zeros((1, 1, 1, 3, 3, 1)).at[0, 0, 0, 0, 1].set(50), Features(1, 1)
+    maps = jnp.zeros((1, 1, 1, 3, 3, 1)).at[0, 0, 0, 0, 1].set(50)
+    features = Features(1, 1)
     params = jax.tree.map(jnp.ones_like, features.init(KEY, maps, jnp.zeros((1, 1))))
     assert_allclose(features.apply(params, maps, jnp.zeros((1, 1)))[0, :2], [0, -1], atol=1e-6)
     row, column = 2 * np.pi / 3, 4 * np.pi / 3
@@ -121,8 +123,10 @@ def test_act_ignores_actions_past_the_episodes_end_and_its_resnet_has_a_rate_of_
     agent = train_config(
         "agent=act", "preset=quick", learning_rate=1e-3, resnet_learning_rate=1e-5, **settings
     ).agent.build(2)
-    obs, valid = stacked(1, 5, samples=2), np.arange(16) < np.array([[16], [9]])
-    state, update = jax.jit(agent.init)(obs, KEY), jax.jit(agent.update)
+    obs = stacked(1, 5, samples=2)
+    valid = np.arange(16) < np.array([[16], [9]])
+    state = jax.jit(agent.init)(obs, KEY)
+    update = jax.jit(agent.update)
     (after, first), (_, second) = (
         update(state, Batch(obs, np.where(valid[..., None], 0.5, np.float32([past] * 2)), *[None] * 4, valid), KEY)
         for past in (0, 1)

@@ -47,7 +47,7 @@ def test_the_convolution_and_its_gradients_are_jaxs(size, taps, stride, border, 
             x, kernel, [stride] * 2, [[border] * 2] * 2, None, None, ("NHWC", "HWIO", "NHWC")
         )
 
-    operands = random((4, size, size, 3), (taps, taps, 3, 5))
+    operands = random((4, size, size + 5, 3), (taps, taps, 3, 5))
     check_same(lambda x, kernel: convolution.convolve(x, kernel, stride, border), plain, operands)
 
 
@@ -56,14 +56,15 @@ def test_max_pooling_is_flaxs(size):
     def plain(x):
         return nn.relu(nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2))
 
-    check_same(lambda x: relu(resnet._max_pool(x)), plain, random((2, size, size, 3)))
+    check_same(lambda x: relu(resnet._max_pool(x)), plain, random((2, size, size + 3, 3)))
 
 
 def test_layer_normalisation_is_flaxs():
     def applied(module):
         return lambda x, scale, bias: module.apply({"params": {"scale": scale, "bias": bias}}, x)
 
-    flaxs, operands = applied(nn.LayerNorm(1e-5)), random((3, 4, 16), 16, 16)
+    flaxs = applied(nn.LayerNorm(1e-5))
+    operands = random((3, 4, 16), 16, 16)
     check_same(applied(LayerNorm(nn.silu)), lambda *operands: nn.silu(flaxs(*operands)), operands)
     assert_allclose(applied(LayerNorm())(*operands), flaxs(*operands), atol=1e-5)
 
@@ -84,11 +85,14 @@ def test_stacked_grus_follow_pytorchs_equations():
 @pytest.mark.parametrize("atoms", [11, 51, 70])
 def test_the_losses_of_cqn_as_follow_their_definitions(atoms):
     value, advantage, target = random((6, 1, atoms), (6, 5, atoms), (6, atoms))
-    chosen, target, support = jnp.arange(6) % 5, nn.softmax(target), jnp.linspace(-2, 2, atoms)
+    chosen = jnp.arange(6) % 5
+    target = nn.softmax(target)
+    support = jnp.linspace(-2, 2, atoms)
 
     def plain(value, advantage):
         log_p = nn.log_softmax(value + advantage)
-        cdf, q = jnp.exp(log_p).cumsum(-1), jnp.exp(log_p) @ support
+        cdf = jnp.exp(log_p).cumsum(-1)
+        q = jnp.exp(log_p) @ support
         own_log_p, own_cdf, own_q = (x[jnp.arange(6), chosen] for x in (log_p, cdf, q))
         dominance = nn.relu(own_cdf[:, None] - cdf).sum(-1).mean(-1)
         return jnp.stack([-(target * own_log_p).sum(-1), dominance, nn.relu(0.1 - own_q[:, None] + q).mean(-1)])

@@ -25,7 +25,8 @@ from mjxbigym.training.replay import Replay
 
 def abstract_update(train_config, **changes):
     actor = Actor(train_config(**changes).agent, spec_of(50), 20)
-    learner, key = Learner(actor, unit_normalizer(50, 20), Replay(actor.spec, 20, 100), Devices()), jax.random.key(0)
+    learner = Learner(actor, unit_normalizer(50, 20), Replay(actor.spec, 20, 100), Devices())
+    key = jax.random.key(0)
     return learner.gradient_step, jax.eval_shape(learner.init, key), jax.eval_shape(learner.replay.init), key
 
 
@@ -49,7 +50,8 @@ def test_the_serial_baseline_has_the_environments_physics_and_walks_as_it_does(g
     env = mjxbigym.make("dishwasher_close", 1, "native", "groot", physics)
     (robot := SerialRobot(env)).reset(0)
     assert robot.model.opt == env.model.opt
-    state, physical = env.reset([0]), np.float32([-0.3, 0.1, 0.7, 0.2, 0.1, *[0.2] * 14, 1, 0])
+    state = env.reset([0])
+    physical = np.float32([-0.3, 0.1, 0.7, 0.2, 0.1, *[0.2] * 14, 1, 0])
     for _ in range(50):
         state = env.step(state, env.normalize_action(physical[None]))
         robot.step(physical)
@@ -57,10 +59,13 @@ def test_the_serial_baseline_has_the_environments_physics_and_walks_as_it_does(g
 
 
 def test_works_take_turns_and_their_first_call_is_kept_apart():
-    calls, ticks = [], iter(range(100))
+    calls = []
+    ticks = iter(range(100))
     works = {name: lambda name=name: calls.append(name) or len(calls) for name in "ab"}
     first, second = race(works, rounds=3, seconds=0, clock=lambda: next(ticks))
-    assert ("".join(calls), first.samples, second.median) == ("abababab", [3, 5, 7], 6)
+    assert "".join(calls) == "abababab"
+    assert first.samples == [3, 5, 7]
+    assert second.median == 6
 
 
 def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
@@ -70,7 +75,9 @@ def test_bench_writes_its_rows_with_the_hardware(run, tmp_path, groot_folder):
     serial, bare, _, fast, alone, seeing, reset, *_ = record["rows"]
     assert [row["work"].split("=")[1] for row in (serial, fast)] == ["reference", "fast"]
     assert serial["baseline"]["samples"] != bare["baseline"]["samples"]
-    assert (alone["figure"] > seeing["figure"] > 0, reset["unit"], len(alone["ours"]["samples"])) == (True, "s", 2)
+    assert alone["figure"] > seeing["figure"] > 0
+    assert reset["unit"] == "s"
+    assert len(alone["ours"]["samples"]) == 2
     assert record["machine"]["processor"] in table
     assert len(list(tmp_path.glob("benchmarks/*.png"))) == 1
 

@@ -46,10 +46,13 @@ backend_config={"dot_dimension_numbers":{"lhs_contracting_dimensions":["0"],"rhs
 
 def test_a_program_is_counted_as_by_hand():
     row, convolution, product = find_launches(PROGRAM)
-    assert (row.source, row.times, row.bytes) == ("row", 7, 200 + 4 + 400)
+    assert row.source == "row"
+    assert row.times == 7
+    assert row.bytes == 200 + 4 + 400
     assert convolution.bytes == 4 * (2 * 64 * 4 + 2 * 64 * 6 + 6 * 9 * 4)
     assert convolution.flop == 2 * (2 * 64 * 6) * (9 * 4)
-    assert (product.bytes, product.flop) == (2 * 64_000_000 + 64_000_000, 2 * 8000 * 4000**2)
+    assert product.bytes == 2 * 64_000_000 + 64_000_000
+    assert product.flop == 2 * 8000 * 4000**2
     counts = Counts.of([row, convolution, product])
     assert counts.launches == 9
     assert counts.floor_ms == pytest.approx(8 * 0.004 + 256e9 / 800e12 * 1000)

@@ -82,7 +82,9 @@ def test_a_config_of_ones_own_is_used_and_outranks_the_preset(run, configs, tmp_
     write(tmp_path, "mine/week.yaml", own)
     printed = run("train", TASK, option, "mine", "--config-name", "week", "out=x")
     (config,) = configs(*shlex.split(printed)[2:])
-    assert (config.seed, config.agent.atoms, config.agent.hidden_width) == (7, 51, 64)
+    assert config.seed == 7
+    assert config.agent.atoms == 51
+    assert config.agent.hidden_width == 64
 
 
 @pytest.mark.parametrize(

@@ -21,14 +21,17 @@ def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeyp
     assert demos("action=list") == ["0", "0"]
     assert demos("demos.count=2")[:2] == ["2", "0"]
     first, second = sorted(tmp_path.glob("cache/demos/*/*/*.npz"))
-    made, _ = first.stat().st_mtime_ns, second.unlink()
+    made = first.stat().st_mtime_ns
+    _ = second.unlink()
     episode = Episode.load(first)
     assert demos("action=verify", "demos.count=2")[:4] == ["native", "2", "of", "2"]
     assert first.stat().st_mtime_ns == made
 
     dataclasses.replace(episode, action=np.tile(episode.action[0], (len(episode), 1))).save(first)
     _, succeeded, _, _, drift, _, failed_seed = demos("action=verify", "demos.count=2")
-    assert (succeeded, float(drift) > 50, failed_seed) == ("1", True, "1")
+    assert succeeded == "1"
+    assert float(drift) > 50
+    assert failed_seed == "1"
     with imageio.get_reader(tmp_path / demos("action=show")[0]) as video:
         assert video.count_frames() == len(episode) // 2 + 1
 

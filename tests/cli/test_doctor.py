@@ -14,14 +14,16 @@ def test_the_doctor_passes_and_names_what_fails_with_its_fix(run, tmp_path, monk
     monkeypatch.setattr("pooch.retrieve", None)
     lines = run("doctor").splitlines()
     assert {"devices", "simulation", "controller", "demos", "cache", "out"} < {line.split()[1] for line in lines}
-    assert (lines[2].split()[:2], list(tmp_path.iterdir())) == (["ok", "simulation"], [])
+    assert lines[2].split()[:2] == ["ok", "simulation"]
+    assert list(tmp_path.iterdir()) == []
 
     (tmp_path / "taken").touch()
     monkeypatch.setenv("MJXBIGYM_WBC_DIR", str(tmp_path))
     monkeypatch.setattr("mjxbigym.sim.rendering.raycast.NEAR", 5)
     failed = {finding.subject: finding.text for finding in examine(Path("taken/runs")) if finding.verdict == "FAIL"}
     assert list(failed) == ["simulation", "controller", "out"]
-    assert ("Point MJXBIGYM_WBC_DIR" in failed["controller"], "Give out=" in failed["out"]) == (True, True)
+    assert "Point MJXBIGYM_WBC_DIR" in failed["controller"]
+    assert "Give out=" in failed["out"]
 
 
 def test_importing_the_package_loads_and_fetches_nothing(tmp_path):

@@ -45,7 +45,8 @@ def test_a_repeated_sweep_skips_what_is_finished_and_continues_the_rest(run, tmp
 
 def test_a_later_job_equals_that_job_alone_and_inherits_no_memory(run, tmp_path, monkeypatch):
     monkeypatch.setattr(jax, "clear_caches", clear_caches)
-    held, spend = [], Trainer.run
+    held = []
+    spend = Trainer.run
     monkeypatch.setattr(Trainer, "run", lambda *a: (held.append(sum(x.nbytes for x in jax.live_arrays())), spend(*a)))
     online = [*OWN_AGENTS, "agent=absorbing", *EASY, "budget.interactions=5"]
     gc.collect()
@@ -74,7 +75,8 @@ def test_a_dry_run_of_the_papers_grid_prints_commands_that_run_as_they_are(run, 
     ).splitlines()
     jobs = [dict(word.split("=") for word in shlex.split(line)[2:]) for line in lines]
     assert {(job["agent"], job["task"]) for job in jobs} == set(itertools.product(["cqn_as", "deas"], MAIN_TASKS))
-    assert (len(jobs), list(tmp_path.iterdir())) == (18, [])
+    assert len(jobs) == 18
+    assert list(tmp_path.iterdir()) == []
     (line,) = run("train", "-m", *BRIEF, "dry_run=true", "out='my runs'").splitlines()
     assert run(*shlex.split(line)[1:]) == ""
     assert states(tmp_path / "my runs") == {(1, "finished", 5)}
@@ -144,9 +146,13 @@ def logged(folder):
     from wandb.proto.wandb_internal_pb2 import Record
 
     for path in sorted(folder.glob("wandb/*run-*/*.wandb")):
-        data, at, pending, records = path.read_bytes(), 7, b"", []
+        data = path.read_bytes()
+        at = 7
+        pending = b""
+        records = []
         while at + 7 <= len(data):  # LevelDB's log format: blocks of 32 kB, and pieces with a 7-byte head
-            size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
+            size = int.from_bytes(data[at + 4 : at + 6], "little")
+            kind = data[at + 6]
             pending, at = pending + data[at + 7 : at + 7 + size], at + 7 + size
             at += room if (room := -at % 32768) < 7 else 0
             if kind in (1, 4):
@@ -165,7 +171,8 @@ def test_each_job_has_its_own_wandb_run_which_is_closed_and_resumed(run, tmp_pat
     runs = [part["run"][0] for part in (failure, before, after)]
     assert [run.run_id for run in runs] == [RunRecord.read(folder).id for folder in (failed, finished, finished)]
     assert runs[0].run_id != runs[1].run_id
-    assert (len({run.run_group for run in runs}), runs[0].run_group[:6]) == (1, "sweep-")
+    assert len({run.run_group for run in runs}) == 1
+    assert runs[0].run_group[:6] == "sweep-"
     assert [part["exit"][0].exit_code for part in (failure, before, after)] == [1, 1, 0]
     assert "agent" in {item.key for item in runs[1].config.update}
     steps = [
@@ -183,9 +190,12 @@ def test_wandb_neither_blocks_nor_ends_a_run(run, tmp_path, monkeypatch, wandb_h
         monkeypatch.setenv("WANDB_API_KEY", key)
     assert run("train", *BRIEF, "wandb.mode=online", "wandb.videos=false") == ""
     (part,) = logged(only_run(tmp_path))
-    assert (states(tmp_path), len(part["history"])) == ({(1, "finished", 5)}, 5)
+    assert states(tmp_path) == {(1, "finished", 5)}
+    assert len(part["history"]) == 5
 
 
 def test_by_default_nothing_is_uploaded_and_no_account_is_named(trained):
     settings = RunRecord.read(trained).config["wandb"]
-    assert (settings["mode"], settings["entity"], (trained / "wandb").exists()) == ("disabled", None, False)
+    assert settings["mode"] == "disabled"
+    assert settings["entity"] is None
+    assert not (trained / "wandb").exists()

@@ -46,7 +46,9 @@ def test_a_run_is_scored_in_the_scene_and_physics_that_it_trained_in(models_fold
 
 def test_frames_with_meshes_are_drawn_once_for_each_look(models_folder, monkeypatch, tmp_path):
     env = mjxbigym.make(EASY[0].removeprefix("task="), wbc="builtin", scene="upstream")
-    (demo,), drawn, observe = scripted_demos(env, 1), [], Env.observe
+    (demo,) = scripted_demos(env, 1)
+    drawn = []
+    observe = Env.observe
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path))
     monkeypatch.setattr(Env, "observe", lambda *arguments: (drawn.append(1), observe(*arguments))[1])
 
@@ -55,7 +57,9 @@ def test_frames_with_meshes_are_drawn_once_for_each_look(models_folder, monkeypa
         return np.concatenate([seen.rgb[:real] for real, seen in frames.observations(env, [episode])]), len(drawn)
 
     first, again = images(env, demo), images(env, demo)
-    assert (len(first[0]), first[1], again[1]) == (len(demo) + 1, 2, 0)
+    assert len(first[0]) == len(demo) + 1
+    assert first[1] == 2
+    assert again[1] == 0
     np.testing.assert_array_equal(again[0], first[0])
     np.testing.assert_array_equal(first[0][:1], env.observe(demo.at(env, np.arange(1))).rgb)
     demo.mocap_pos[0, 2] += 0.1

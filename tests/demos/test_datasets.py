@@ -48,7 +48,8 @@ def made(task):
 def exported(tmp_path_factory):
     @functools.cache
     def folder_of(task):
-        out, demos = tmp_path_factory.mktemp("datasets"), DemosConfig("scripted", 2, None)
+        out = tmp_path_factory.mktemp("datasets")
+        demos = DemosConfig("scripted", 2, None)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(export, "_FILE_MEGABYTES", 0)  # a file for each episode
             usual = {"rollouts": None, "film": Film(), "prompt": None, "jobs": 1, "wbc": "builtin"}
@@ -97,7 +98,8 @@ def replaced(table, name, values):
 @pytest.mark.parametrize("task", [REACH, DISHWASHER])
 def test_an_export_reads_back_as_the_same_episodes_and_replays_from_its_snapshots(exported, task, capsys):
     """The seeds are spoilt for the replay, so that only the snapshots can have given the starts."""
-    (env, demos), (found, snapshots) = made(task), read(exported(task).parent, task)
+    (env, demos) = made(task)
+    (found, snapshots) = read(exported(task).parent, task)
     assert_same(found, demos)
     assert capsys.readouterr().err.count("100% of") == 2
     replays = replay_demos(env, [dataclasses.replace(demo, seed=9) for demo in found], snapshots)
@@ -108,7 +110,9 @@ def test_rows_are_laid_out_as_upstreams_and_a_shift_by_one_is_noticed(dataset):
     env, (demo, _) = made(REACH)
     rows = pq.read_table(dataset / "data/chunk-000/file-000.parquet").to_pydict()
     assert_array_equal(rows["action"], [*demo.action, demo.action[-1]])
-    assert (rows["reward"][-3:], rows["discount"][-3:], sum(rows["reward"])) == ([0, 1, 1], [1, 0, 0], 2)
+    assert rows["reward"][-3:] == [0, 1, 1]
+    assert rows["discount"][-3:] == [1, 0, 0]
+    assert sum(rows["reward"]) == 2
     state = env.restore(demo.qpos[[30]], demo.qvel[[30]], demo.mocap_pos[None], demo.lit[[30]])
     image = imageio.imread(rows["observation.images.left_wrist"][30]["bytes"])
     assert (image != env.replace(image_size=28).observe(state).rgb[0, 2]).mean() < 0.01
@@ -221,7 +225,8 @@ def without_optional_columns(folder):
 )
 def test_every_form_gives_the_same_episodes(dataset, vary):
     vary(dataset)
-    (env, demos), (found, snapshots) = made(REACH), read(dataset)
+    (env, demos) = made(REACH)
+    (found, snapshots) = read(dataset)
     assert_same(found, demos, atol=1e-6)
     assert_same(read(dataset, count=1)[0], demos[:1], atol=1e-6)
     if vary is as_upstream_has_it:
@@ -231,7 +236,8 @@ def test_every_form_gives_the_same_episodes(dataset, vary):
 
 def test_without_full_qvel_the_policy_still_sees_its_velocities(dataset):
     change_tables(dataset, lambda table: table.drop_columns(["full_qvel"]))
-    (env, (demo, _)), (found, _) = made(REACH), read(dataset)[0]
+    (env, (demo, _)) = made(REACH)
+    (found, _) = read(dataset)[0]
     assert_array_equal(
         env.sensors.proprioception(found.qpos, found.qvel), env.sensors.proprioception(demo.qpos, demo.qvel)
     )
@@ -249,14 +255,17 @@ def test_loading_says_how_far_our_pictures_are_from_the_datasets(dataset, said):
     assert gaps() == [0] * 4
     change_tables(dataset, black_head)
     mean, head, *wrists = gaps()
-    assert (head > 80, wrists, mean) == (True, [0, 0], pytest.approx(head / 3, abs=0.1))
+    assert head > 80
+    assert wrists == [0, 0]
+    assert mean == pytest.approx(head / 3, abs=0.1)
     change_tables(dataset, lambda table: table.drop_columns(["observation.images.head"]))
     assert gaps() == []
 
     as_npz(dataset)
     read(dataset)
     assert "could not be compared with ours, and are not needed" in said()
-    (env, (demo, _)), first = made(REACH), min(dataset.glob("*.npz"))
+    (env, (demo, _)) = made(REACH)
+    first = min(dataset.glob("*.npz"))
     rgb = np.concatenate(list(demo.render(env, lambda states: env.observe(states).rgb)))
     with np.load(first) as archive:
         rest = {name: archive[name] for name in archive if name != "rgb_obs"}
@@ -274,7 +283,8 @@ def test_the_checks_say_when_the_data_disagrees_with_our_scene(dataset, capsys):
     )
     read(dataset)
     said = capsys.readouterr().err
-    assert ("compute on 0% of" in said, "holds on 50% of 100" in said) == (True, True)
+    assert "compute on 0% of" in said
+    assert "holds on 50% of 100" in said
 
 
 def cut_off(folder):
@@ -316,7 +326,8 @@ def test_a_fault_gets_one_message_with_its_cause_and_fix(dataset, message):
     FAULTS[message](dataset)
     with pytest.raises(UserError) as refusal:
         read(dataset)
-    assert (message in str(refusal.value), "\n" in str(refusal.value)) == (True, False)
+    assert message in str(refusal.value)
+    assert "\n" not in str(refusal.value)
 
 
 def test_episodes_that_were_numbered_afresh_keep_their_seeds_or_are_refused(dataset):
@@ -340,7 +351,8 @@ def test_a_dataset_is_known_by_the_numbers_that_a_run_takes_from_it(dataset):
         vary(dataset)
         assert content() == whole
     change_json(dataset / STARTS, lambda starts: starts["episodes"]["1"]["arrays"]["seed"].update(data=[9]))
-    assert (content(1), (reseeded := content()) != whole) == (first, True)
+    assert content(1) == first
+    assert (reseeded := content()) != whole
     (dataset / "data/chunk-000/._file-000.parquet").unlink()
     change_tables(dataset, lambda t: replaced(t, "action", (0.999 * np.array(t["action"].to_pylist())).tolist()))
     assert content() != reseeded
@@ -415,7 +427,9 @@ def test_the_download_outlasts_interruptions_and_then_needs_no_network(dataset, 
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)  # between its attempts
-    human, asked, withheld = DemosConfig("human", 2, None), [], {f"{REACH}/meta/info.json"}
+    human = DemosConfig("human", 2, None)
+    asked = []
+    withheld = {f"{REACH}/meta/info.json"}
     with hub(dataset, asked, withheld) as address:
         monkeypatch.setenv("HF_ENDPOINT", address)
         with pytest.raises(UserError, match="The same command continues the download"):
@@ -442,7 +456,8 @@ def test_lerobot_opens_our_export_and_we_read_what_it_writes(dataset, tmp_path):
         env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")},
         check=True,
     )
-    (env, demos), seen = made(REACH), np.load(tmp_path / "seen.npz")
+    (env, demos) = made(REACH)
+    seen = np.load(tmp_path / "seen.npz")
     assert_array_equal(seen["action"], np.concatenate([[*demo.action, demo.action[-1]] for demo in demos]))
     small = env.replace(image_size=28)
     drawn = np.concatenate([obs.rgb for demo in demos for obs in demo.render(small, small.observe, batch=16)])

@@ -31,7 +31,8 @@ def two_demos(task):
 
 
 def busiest_frame(model, episode):
-    data, most = mujoco.MjData(model), 0
+    data = mujoco.MjData(model)
+    most = 0
     data.mocap_pos = episode.mocap_pos
     for data.qpos in episode.qpos:
         mujoco.mj_kinematics(model, data)
@@ -72,7 +73,8 @@ def test_default_buffers_hold_the_busiest_frame_that_was_measured():
 def test_replaying_the_actions_gives_the_recorded_states_and_a_shift_does_not():
     """It also shows that the demonstrator acts through nothing but its actions."""
     env, (demo, _) = two_demos("drawer_top_open")
-    state, replayed = env.reset([demo.seed] * 2), []
+    state = env.reset([demo.seed] * 2)
+    replayed = []
     for aligned, shifted in zip(demo.action, np.roll(demo.action, -1, axis=0), strict=True):
         replayed.append((state := env.step(state, np.stack([aligned, shifted]))).qpos)
     error = abs(np.stack(replayed, axis=1) - demo.qpos[1:]).max((1, 2))
@@ -85,7 +87,8 @@ def test_replay_pairs_each_observation_with_the_action_taken_from_it():
     env, demos = two_demos("reach_target_single")
     replay = Replay(env.spec, 20, sum(len(demo) + 1 for demo in demos))
     normalizer = Normalizer.fit(state_vectors(env, demos), env.action_low, env.action_high)
-    replay_state, demo = load_replay(replay, env, demos, normalizer), demos[1]
+    replay_state = load_replay(replay, env, demos, normalizer)
+    demo = demos[1]
     steps = jnp.arange(len(demo))
     batch = replay.gather(replay_state, jnp.full(len(demo), len(demos[0]) + 1), steps + 1, 1, Horizon(discount=0.9))
     assert_array_equal(batch.action[:, 0], demo.action)
@@ -122,7 +125,8 @@ def test_worker_processes_make_the_episodes_that_this_process_does(monkeypatch):
 
 
 def test_a_task_that_cannot_be_pickled_is_demonstrated_in_this_process(monkeypatch):
-    task, lock = mjxbigym.TASKS["reach_target_single"], threading.Lock()
+    task = mjxbigym.TASKS["reach_target_single"]
+    lock = threading.Lock()
     task = dataclasses.replace(task, layout=lambda rng, layout=task.layout: lock and layout(rng), time_limit=2)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
     episodes = workers.demonstrate(mjxbigym.make(task, workers.BATCH, "native", "builtin"), range(5))

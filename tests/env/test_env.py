@@ -70,7 +70,8 @@ def test_actions_map_to_the_demonstration_ranges():
 )
 def test_state_vector_has_upstreams_layout(task, observed):
     env = mjxbigym.make(task, wbc="builtin")
-    qpos, qvel = np.arange(env.model.nq, dtype=np.float32), -np.arange(env.model.nv, dtype=np.float32)
+    qpos = np.arange(env.model.nq, dtype=np.float32)
+    qvel = -np.arange(env.model.nv, dtype=np.float32)
     qpos[[28, 29, 37, 38]] = 0.0245, 0.0245, 0, 0
     indices = [*observed, 0, 1, 2, 5]
     expected = [*qpos[indices], *qvel[indices], 0, 0.6, 0, 1, 2, 5]
@@ -79,7 +80,9 @@ def test_state_vector_has_upstreams_layout(task, observed):
 
 
 def test_a_gripper_takes_twelve_steps_for_a_full_stroke():
-    targets, closing, path = jnp.full((1, 2), 0.0245), np.ones((1, 20)), []
+    targets = jnp.full((1, 2), 0.0245)
+    closing = np.ones((1, 20))
+    path = []
     for _ in range(13):
         path.append(float((targets := actions.move_fingers(targets, closing))[0, 0]))
     assert_allclose(path, [*(0.0245 - 0.004 * np.arange(1, 12)), -0.02, -0.02], atol=1e-7)
@@ -101,26 +104,32 @@ def test_success_needs_fifty_unbroken_steps_and_then_the_episode_stays_put(env, 
     state = run(env, put(start, DRAWER, [0.03, 0.03]), 30)
     state = put(run(env, put(state, DRAWER, [0.03, 0.045]), 1), DRAWER, [0.03, 0.03])  # the second is broken once
     state = run(env, state, 18)
-    assert (state.held.tolist(), state.done.tolist()) == ([49, 18], [False, False])
+    assert state.held.tolist() == [49, 18]
+    assert state.done.tolist() == [False, False]
     state = run(env, state, 1)
-    assert (state.reward.tolist(), state.outcome.tolist()) == ([1, 0], [Outcome.SUCCESS, Outcome.RUNNING])
+    assert state.reward.tolist() == [1, 0]
+    assert state.outcome.tolist() == [Outcome.SUCCESS, Outcome.RUNNING]
     later = run(env, state, 31)
-    assert (later.reward.tolist(), later.steps.tolist()) == ([0, 1], [50, 81])
+    assert later.reward.tolist() == [0, 1]
+    assert later.steps.tolist() == [50, 81]
     assert_array_equal(later.qpos[0], state.qpos[0])
 
 
 def test_a_fall_is_latched_and_spoils_a_success_without_ending_the_episode(env, start):
     away = put(start, 0, [-2, -2])
     tipped = env.step(put(put(away, 2, [1.1, 1.1]), 4, [np.radians(56), np.radians(45)]), standing(env))
-    assert (tipped.fell.tolist(), tipped.done.tolist()) == ([True, False], [False, False])
+    assert tipped.fell.tolist() == [True, False]
+    assert tipped.done.tolist() == [False, False]
     state = run(env, put(tipped.replace(physics=start.physics, controller=start.controller), DRAWER, [0, 0]), 50)
-    assert (state.reward.tolist(), state.outcome.tolist()) == ([1, 1], [Outcome.FELL, Outcome.SUCCESS])
+    assert state.reward.tolist() == [1, 1]
+    assert state.outcome.tolist() == [Outcome.FELL, Outcome.SUCCESS]
 
 
 def test_the_time_limit_truncates_but_success_on_its_last_step_terminates(env, start):
     state = put(start, DRAWER, [0.3, 0]).replace(steps=jnp.array([849, 849]), held=jnp.array([0, 49]))
     state = run(env, state, 1)
-    assert (state.truncated.tolist(), state.terminated.tolist()) == ([True, False], [False, True])
+    assert state.truncated.tolist() == [True, False]
+    assert state.terminated.tolist() == [False, True]
     assert state.outcome.tolist() == [Outcome.TIMEOUT, Outcome.SUCCESS]
 
 

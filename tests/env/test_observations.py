@@ -1,16 +1,23 @@
 """The observation settings, against the usual observation and against C MuJoCo."""
 
+import jax
 import mujoco
 import numpy as np
 import pytest
 import yaml
 from commands import EASY, ROOT, SMALL, only_run, rows_of
 from numpy.testing import assert_allclose, assert_array_equal
+from simple_agents import unit_normalizer
 
 import mjxbigym
 from mjxbigym.env import EnvConfig
+from mjxbigym.policies.actor import Actor
 from mjxbigym.runs.record import RunRecord
+from mjxbigym.runtime.devices import Devices
 from mjxbigym.sim.robot import PINCH_POINT
+from mjxbigym.training.learner import Learner
+from mjxbigym.training.replay import Replay
+from mjxbigym.types import ObservationSpec
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +57,8 @@ def test_depth_is_the_distance_along_the_axis_that_mujocos_rays_find(usual, rend
         request.getfixturevalue("opengl")
     env, state, data = usual
     depth = env.replace(cameras="head", image_size=[24, 32], depth=True, renderer=renderer).observe(state).depth
-    camera, expected = data.camera("head"), np.zeros((24, 32))
+    camera = data.camera("head")
+    expected = np.zeros((24, 32))
     focal = 12 / np.tan(np.radians(env.model.camera("head").fovy[0] / 2))
     groups = np.array([1, 1, 1, 0, 0, 0], np.uint8)
     for row, column in np.ndindex(24, 32):
@@ -74,6 +82,20 @@ def test_the_privileged_state_holds_what_its_names_say_and_follows_proprioceptio
     assert values[drawer] == pytest.approx(data.joint(drawer).qpos[0])
     both = env.replace(privileged=True, cameras="none").observe(state).state
     assert_allclose(both, np.c_[env.observe(state).state, env.privileged(state)], atol=1e-6)
+
+
+@pytest.mark.parametrize("agent", ["cqn_as", "drqv2", "deas", "act", "diffusion"])
+def test_every_agent_takes_other_cameras_and_oblong_images(train_config, agent):
+    """Only the shapes of its update are worked out."""
+    config = train_config(f"agent={agent}", "preset=quick", "cameras=[head,left_wrist]", "image_size=[48,72]").agent
+    if hasattr(config, "weights"):
+        config.weights = "random"
+    spec = ObservationSpec(50, 2, (48, 72))
+    key = jax.random.key(0)
+    learner = Learner(Actor(config, spec, 20), unit_normalizer(50, 20), Replay(spec, 20, 10), Devices())
+    before = jax.eval_shape(learner.init, key)
+    after, _ = learner.gradient_step.eval_shape(before, jax.eval_shape(learner.replay.init), key)
+    assert jax.tree.map(np.shape, after) == jax.tree.map(np.shape, before)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ from mjxbigym.sim.engines.native import NativeEngine
 def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run, tmp_path, short_episodes, monkeypatch):
     for name in "ab":
         shutil.copytree(trained, tmp_path / "moved here" / name)  # a copy is not another run
-    stopped, record = shutil.copytree(trained, tmp_path / "moved here" / "c"), RunRecord.read(trained)
+    stopped = shutil.copytree(trained, tmp_path / "moved here" / "c")
+    record = RunRecord.read(trained)
     dataclasses.replace(record, status="stopped", id="c", config=record.config | {"seed": 2}).write(stopped)
     monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "no demonstrations"))
     table = run("evaluate", "runs='moved here'", "episodes=3")
@@ -31,11 +32,9 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
         ("reach_target_single", 0, 8, "timeout")
     }
     whole, unfinished = rows_of(tmp_path / "scores" / "summary.csv")
-    assert (whole["runs"], whole["n_episodes"], unfinished["task_suite"]) == (
-        "1",
-        "15",
-        f"{whole['method']} [unfinished]",
-    )
+    assert whole["runs"] == "1"
+    assert whole["n_episodes"] == "15"
+    assert unfinished["task_suite"] == f"{whole['method']} [unfinished]"
     for departure in (
         "agent.levels=2 (paper: 3)",
         "episodes=3 (paper: 100)",
@@ -45,18 +44,22 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
         assert departure in " ".join(table.split())
     filmed, _ = (row for row in rows if row["replay_path"])
     with imageio.get_reader(tmp_path / "scores" / filmed["replay_path"]) as video:
-        assert (video.count_frames(), video.get_data(0).shape, filmed["checkpoint"]) == (5, (504, 808, 3), 39)
+        assert video.count_frames() == 5
+        assert video.get_data(0).shape == (504, 808, 3)
+        assert filmed["checkpoint"] == 39
     assert [step["step"] for step in json.loads((tmp_path / "scores" / filmed["trace_path"]).read_text())] == [
         *range(8)
     ]
     assert not (tmp_path / "no demonstrations").exists()
 
     entry, _ = json.loads((tmp_path / "scores" / "evaluation.json").read_text())["entries"]
-    training, host = entry["provenance"]["training"], entry["provenance"]["evaluation"]["machine"]
+    training = entry["provenance"]["training"]
+    host = entry["provenance"]["evaluation"]["machine"]
     assert all(
         [*entry["conditions"].values(), *host.values(), *host["versions"].values(), training["demos"]["revision"]]
     )
-    assert ({"engine", "renderer", "scene"} < set(entry["conditions"]), training["config"]) == (True, record.config)
+    assert {"engine", "renderer", "scene"} < set(entry["conditions"])
+    assert training["config"] == record.config
 
     dataclasses.replace(record, id="another training").write(stopped)
     assert "two trainings with the same settings and seed" in run("evaluate", "runs='moved here'")
@@ -65,7 +68,8 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
 def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_aside(
     trained, run, tmp_path, short_episodes, monkeypatch
 ):
-    folder, results = shutil.copytree(trained, tmp_path / "runs" / "a"), tmp_path / "scores" / "results.jsonl"
+    folder = shutil.copytree(trained, tmp_path / "runs" / "a")
+    results = tmp_path / "scores" / "results.jsonl"
     table = run("evaluate", "episodes=3", "video=false")
     whole = results.read_text().splitlines(keepends=True)
     results.write_text("".join(whole[:6]) + whole[6][:50])
@@ -78,7 +82,8 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
         assert run("evaluate", "episodes=3", "video=false") == table
     dataclasses.replace(RunRecord.read(folder), id="trained again").write(folder)
     run("evaluate", "episodes=3", "video=false")
-    assert (len(rows_of(results)), len(rows_of(results.with_name("superseded.jsonl")))) == (15, 15)
+    assert len(rows_of(results)) == 15
+    assert len(rows_of(results.with_name("superseded.jsonl"))) == 15
 
 
 def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
@@ -110,7 +115,8 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
 
 def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeypatch):
     """`test_engines.py` has a real buffer overflow."""
-    step, settings = NativeEngine._step, ["task=reach_target_single", "wbc=builtin", "episodes=1"]
+    step = NativeEngine._step
+    settings = ["task=reach_target_single", "wbc=builtin", "episodes=1"]
 
     def overflowing(*arguments):
         physics, faults = step(*arguments)

@@ -52,10 +52,13 @@ def test_constant_state_entries_do_not_explode():
 
 
 def test_augmentation_shifts_each_view_and_spares_the_pelvis():
-    size, replay, key = 400, Replay(spec_of(50), 1, 2), jax.random.key(0)
+    size = 400
+    replay = Replay(spec_of(50), 1, 2)
+    key = jax.random.key(0)
     rgb = np.broadcast_to(np.moveaxis(np.indices((84, 84, 1), np.uint8)[..., 0], 0, -1), (2, 3, 84, 84, 3))
     replay_state = replay.write_observations(replay.init(), np.arange(2), Observation(rgb, np.ones((2, 50))))
-    replay_state, first = replay.close_recorded(replay_state, [np.zeros((1, 1))], 1.0, True), jnp.zeros(size, int)
+    replay_state = replay.close_recorded(replay_state, [np.zeros((1, 1))], 1.0, True)
+    first = jnp.zeros(size, int)
     shifts = random_shifts(jax.random.split(key), size, 3, 8)
     batch = jax.jit(replay.gather, static_argnums=(3, 4))(replay_state, first, first + 1, 4, Horizon(), shifts)
     batch = mask_joints(batch, replay.spec, 0.2, key)
@@ -94,7 +97,9 @@ class Echo:
 
 def test_a_chunk_is_executed_whole_from_only_the_frames_that_it_needs(train_config):
     actor = actor_of(Echo(), train_config("agent=deas", sequence_length=4, frame_stack=2).agent, 1, 1)
-    carry, act, taken = actor.init(1), jax.jit(actor.act), []
+    carry = actor.init(1)
+    act = jax.jit(actor.act)
+    taken = []
     for step in range(1, 11):
         state = np.float32([[step if step in (1, 4, 5, 8, 9) else np.nan]])
         obs = Observation(np.zeros((1, 3, 84, 84, 3), np.uint8), state)
@@ -107,7 +112,8 @@ def test_stacks_are_identical_in_acting_and_in_training(train_config):
     rng = np.random.default_rng(0)
     normalizer = Normalizer.fit(rng.normal(size=(9, 5)).astype(np.float32), jnp.zeros(20), jnp.ones(20))
     actor = actor_of(Still(), train_config().agent, 5, 20)
-    replay, on = Replay(spec_of(5), 20, 0, 1, 10), jnp.ones(1, bool)
+    replay = Replay(spec_of(5), 20, 0, 1, 10)
+    on = jnp.ones(1, bool)
     obs = [
         Observation(rng.integers(256, size=(1, 3, 84, 84, 3), dtype=np.uint8), jnp.array(rng.normal(size=(1, 5))))
         for _ in range(7)

@@ -23,7 +23,8 @@ from mjxbigym.runs.budget import BudgetExhaustedError
 from mjxbigym.sim.engines.native import NativeEngine
 
 PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]
-EASY_TASK, EXAMPLE = str(TESTS / "easy_task.py"), ROOT / "examples" / "reach_program.py"
+EASY_TASK = str(TESTS / "easy_task.py")
+EXAMPLE = ROOT / "examples" / "reach_program.py"
 
 
 def write(folder, act="return tools.hold_action()", reset="pass"):
@@ -40,7 +41,8 @@ def test_the_example_reaches_the_sphere_from_the_cameras(run, tmp_path):
 
 
 def test_a_program_gets_an_engine_that_repeats_exactly_and_is_released_after_its_task(run, tmp_path, monkeypatch):
-    calls, step = [], NativeEngine._step
+    calls = []
+    step = NativeEngine._step
     monkeypatch.setattr(NativeEngine, "_step", lambda *arguments: (calls.append("step"), step(*arguments))[1])
     for name in ("repeat_exactly", "release"):
         monkeypatch.setattr(NativeEngine, name, lambda _, name=name: calls.append(name))
@@ -68,13 +70,12 @@ def test_each_kind_of_fault_fails_its_own_episode_with_the_reason(run, tmp_path)
         ("forbidden_import", "mujoco"),
     ]
     for row, (kind, words) in zip(failed, expected, strict=True):
-        assert (row["success"], row["length"], row["failure_reason"], words in row["error_message"]) == (
-            0,
-            2,
-            kind,
-            True,
-        )
-    assert (whole["error_type"], whole["length"] >= 50) == (None, True)
+        assert row["success"] == 0
+        assert row["length"] == 2
+        assert row["failure_reason"] == kind
+        assert words in row["error_message"]
+    assert whole["error_type"] is None
+    assert whole["length"] >= 50
     assert "said" in (tmp_path / "scores" / "program.log").read_text()
 
 
@@ -119,7 +120,8 @@ def test_a_missing_package_leaves_a_program_unscored_and_installing_one_scores_i
     (site / "other-1.0.dist-info").mkdir()
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.syspath_prepend(site)
-    command, act = [*PROGRAM, "task=stand.py", "episodes=3"], "return [0, 0, self.height, *tools.hold_action()[3:]]"
+    command = [*PROGRAM, "task=stand.py", "episodes=3"]
+    act = "return [0, 0, self.height, *tools.hold_action()[3:]]"
     write(desk.folder, act, "import seeing")
     assert "No module named 'seeing'" in desk.run(*command)
     assert [path.name for path in desk.folder.glob("scores/*.jsonl")] == ["unscored.jsonl"]
@@ -154,7 +156,8 @@ def test_development_is_metered_across_processes_and_restarts(tmp_path, run):
     env.tools.render("head", tmp_path / "head.png")
     with pytest.raises(UserError, match="20 finite numbers"):
         env.step([0])
-    assert (env.step(env.tools.hold_action())[0]["t"], env.remaining) == (1, 419)
+    assert env.step(env.tools.hold_action())[0]["t"] == 1
+    assert env.remaining == 419
 
     script = (
         "import pathlib, mjxbigym\n"
@@ -168,7 +171,8 @@ def test_development_is_metered_across_processes_and_restarts(tmp_path, run):
             time.sleep(0.01)
         for _ in range(40):
             env.step(env.tools.hold_action())
-    assert (other.result().returncode, env.remaining) == (0, 139)
+    assert other.result().returncode == 0
+    assert env.remaining == 139
     with pytest.raises(BudgetExhaustedError, match="costs 200 interactions, but 139"):
         env.reset(1)
     with pytest.raises(UserError, match="begun with budget=620"):
@@ -179,9 +183,11 @@ def test_development_is_metered_across_processes_and_restarts(tmp_path, run):
 
 def test_the_tools_agree_with_mujoco_and_speeds_may_exceed_the_demonstrations(tmp_path):
     env = mjxbigym.DevelopmentEnv("reach_target_single", tmp_path, "tools", wbc="builtin")
-    obs, model = env.reset(3), env._env.model
+    obs = env.reset(3)
+    model = env._env.model
     data = mujoco.MjData(model)
-    data.qpos, data.mocap_pos = env._state.qpos[0], env._state.physics.mocap_pos[0]
+    data.qpos = env._state.qpos[0]
+    data.mocap_pos = env._state.physics.mocap_pos[0]
     mujoco.mj_forward(model, data)
     assert_allclose(obs["right_hand_pos"], data.site("right_end_effector").xpos, atol=1e-5)
     assert_allclose(obs["base_quat"], data.body("pelvis").xquat, atol=1e-5)
@@ -192,7 +198,8 @@ def test_the_tools_agree_with_mujoco_and_speeds_may_exceed_the_demonstrations(tm
     origin, direction = env.tools.pixel_to_ray("head", column, row, 160, 120)
     assert np.linalg.norm(np.cross(data.mocap_pos[0] - origin, direction)) < 0.02
 
-    goal, action = obs["left_hand_pos"] + (0.05, 0.05, 0.1), env.tools.hold_action()
+    goal = obs["left_hand_pos"] + (0.05, 0.05, 0.1)
+    action = env.tools.hold_action()
     action[4:18] = env.tools.ik(goal, None, obs["right_hand_pos"], [1, 0, 0, 0])
     data.qpos[np.r_[21:28, 30:37]] = action[4:18]
     mujoco.mj_forward(model, data)
@@ -220,12 +227,14 @@ assert tools.ik(obs["left_hand_pos"], iters=3).shape == (14,)
     write(tmp_path, "return tools.hold_action()[None]", reset)
     run(*PROGRAM, "episodes=1", "policy.interface=tools")
     (row,) = rows_of(tmp_path / "scores" / "results.jsonl")
-    assert (row["error_message"], row["length"] >= 50) == (None, True)
+    assert row["error_message"] is None
+    assert row["length"] >= 50
 
 
 def test_ik_holds_a_wrist_that_is_given_only_an_orientation(tmp_path):
     env = mjxbigym.DevelopmentEnv("reach_target_single", tmp_path, "tools", wbc="builtin")
-    before, action = env.reset(3), env.tools.hold_action()
+    before = env.reset(3)
+    action = env.tools.hold_action()
     action[4:18] = env.tools.ik(left_quat=[0.94, 0, 0, -0.34])
     for _ in range(40):
         after, _ = env.step(action)

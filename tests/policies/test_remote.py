@@ -42,7 +42,8 @@ def free_port():
 @pytest.fixture
 def played(monkeypatch):
     """Every episode that is recorded, with its states and actions."""
-    episodes, record = [], ResultWriter.record
+    episodes = []
+    record = ResultWriter.record
     monkeypatch.setattr(ResultWriter, "record", lambda *given: (episodes.append(given[2:4]), record(*given))[1])
     return episodes
 
@@ -50,7 +51,8 @@ def played(monkeypatch):
 @pytest.fixture
 def restless(trained, tmp_path):
     """A run with random weights. Every image changes its plans, and five of their entries are left to the seed."""
-    rng, folder = np.random.default_rng(0), tmp_path / "restless"
+    rng = np.random.default_rng(0)
+    folder = tmp_path / "restless"
     folder.mkdir()
     shutil.copy(trained / "run.json", folder)
     with Checkpoints(trained) as source, Checkpoints(folder, writable=True) as changed:
@@ -65,7 +67,8 @@ def restless(trained, tmp_path):
 def test_a_served_checkpoint_plays_the_episodes_that_it_plays_directly(run, restless, short_episodes, played):
     """Bit for bit, over both protocols."""
     run("evaluate", f"runs={restless}", "episodes=3", "video=false")
-    direct, model = {episode.seed: episode for _, episode in played}, Trained(restless, None)
+    direct = {episode.seed: episode for _, episode in played}
+    model = Trained(restless, None)
     played.clear()
     for protocol in ("openpi", "loongforge"):
         with serving(model, protocol, "127.0.0.1", [0]) as (port,):
@@ -73,7 +76,8 @@ def test_a_served_checkpoint_plays_the_episodes_that_it_plays_directly(run, rest
             remote += ["wbc=builtin", "episodes=3", "video=false", f"policy.label={protocol}"]
             run(*remote, "task=reach_target_single")
             assert "for task=reach_target_single" in run(*remote, "task=reach_target_dual")
-    assert (len(played), len({episode.action[:, 5:].tobytes() for _, episode in played})) == (6, 3)
+    assert len(played) == 6
+    assert len({episode.action[:, 5:].tobytes() for _, episode in played}) == 3
     for _, episode in played:
         assert_array_equal(episode.action, direct[episode.seed].action)
         assert_array_equal(episode.qpos, direct[episode.seed].qpos)
@@ -98,7 +102,8 @@ def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_pr
     env = mjxbigym.make(EASY[0].removeprefix("task="), wbc="builtin")
     for _, episode in played:
         expected = standing(None, len(episode))
-        expected[:, 0], expected[:, 7] = 0.35, -0.01 * np.arange(len(episode))
+        expected[:, 0] = 0.35
+        expected[:, 7] = -0.01 * np.arange(len(episode))
         assert_allclose(env.denormalize_action(episode.action), expected, atol=1e-5)
         assert episode.qpos[-1, 24] < -0.4
     assert len({payload["episode_id"] for payload in asked}) == 5  # one was the trial request's
@@ -113,7 +118,8 @@ def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_pr
     row = next(row for row in results(tmp_path) if row["trace_path"])
     trace = json.loads((tmp_path / "scores" / row["trace_path"]).read_text())
     assert [step["step"] for step in trace if not step["chunk_cache_hit"]] == [0, 16, 32, 48]
-    assert (row["avg_inference_latency_ms"], row["avg_e2e_latency_ms"] > 0) == (2.5, True)
+    assert row["avg_inference_latency_ms"] == 2.5
+    assert row["avg_e2e_latency_ms"] > 0
 
 
 def test_five_servers_give_a_last_five_score_and_mocks_or_copies_do_not(run, tmp_path):
@@ -162,7 +168,8 @@ def test_a_second_server_never_inherits_the_first_ones_score(desk, served, metad
     assert served(standing, **metadata) == served(standing, **metadata)
     assert "so it has another model" in served(crouching, **metadata)
     served(crouching, "policy.label=second", **metadata)
-    assert (desk.scores(), len(results(desk.folder))) == ([0, 100], 4)
+    assert desk.scores() == [0, 100]
+    assert len(results(desk.folder)) == 4
 
 
 def test_a_model_that_samples_is_known_by_its_name_or_on_the_users_word(served):
@@ -201,7 +208,8 @@ def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_
     calls = iter(range(10**6))
 
     def model(observation):
-        number, chunk = next(calls), standing(observation, 10)
+        number = next(calls)
+        chunk = standing(observation, 10)
         if number == 3 and fault == "raise":
             raise RuntimeError("out of memory")
         time.sleep({"hang": 0.7 * (number == 3), "slow": 0.2 * (0 < number < 4)}.get(fault, 0))
@@ -210,8 +218,10 @@ def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_
     with openpi_server(model) as url:
         command = [*REMOTE, f"policy.url={url}", *settings]
         assert "could not be scored" in run(*command, "policy.retries=0")
-        (lost,), kept = rows_of(tmp_path / "scores" / "unscored.jsonl"), results(tmp_path)
-        assert (lost["failure_reason"], lost["seed"] in [row["seed"] for row in kept]) == (kind, False)
+        (lost,) = rows_of(tmp_path / "scores" / "unscored.jsonl")
+        kept = results(tmp_path)
+        assert lost["failure_reason"] == kind
+        assert lost["seed"] not in [row["seed"] for row in kept]
         assert "Success (%)" in run(*command)
     assert results(tmp_path) == [*kept, results(tmp_path)[-1] | {"seed": lost["seed"], "error_type": None}]
 
@@ -228,7 +238,8 @@ def test_killing_the_server_loses_no_finished_episode_and_the_same_command_compl
     port = free_port()
     script = f"from servers import *\nwith openpi_server(standing, port={port}): threading.Event().wait(99)"
     command = [*REMOTE, "episodes=6", "num_envs=1", f"policy.url=ws://127.0.0.1:{port}"]
-    record, start = ResultWriter.record, lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
+    record = ResultWriter.record
+    start = lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
     with start() as server, monkeypatch.context() as patch:
         patch.setattr(
             ResultWriter, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1]
@@ -241,7 +252,8 @@ def test_killing_the_server_loses_no_finished_episode_and_the_same_command_compl
     with start() as server:
         assert "Success (%)" in run(*command)
         server.kill()
-    assert (results(tmp_path)[:3], [row["episode"] for row in results(tmp_path)]) == (kept, [*range(6)])
+    assert results(tmp_path)[:3] == kept
+    assert [row["episode"] for row in results(tmp_path)] == [*range(6)]
 
 
 def servers_of(process):
@@ -255,7 +267,8 @@ def test_a_command_is_started_on_loopback_logged_and_stopped(run, tmp_path):
         "Serving mock://mjxbigym by loongforge at ws://127.0.0.1:"
         in (tmp_path / "scores" / "policy_server.log").read_text()
     )
-    assert (len(results(tmp_path)), servers_of(psutil.Process())) == (4, [])
+    assert len(results(tmp_path)) == 4
+    assert servers_of(psutil.Process()) == []
     assert "Could not start it" in run(*REMOTE, "policy.label=x", 'policy.command="no-such-program {port}"')
 
 
@@ -268,7 +281,8 @@ def test_a_started_server_stops_when_its_parent_is_killed(tmp_path):
     )
     assert shell("-c", script, cwd=tmp_path).returncode == -signal.SIGKILL
     with contextlib.suppress(psutil.NoSuchProcess):
-        grandchild, deadline = psutil.Process(int((tmp_path / "pid").read_text())), time.monotonic() + 5
+        grandchild = psutil.Process(int((tmp_path / "pid").read_text()))
+        deadline = time.monotonic() + 5
         while grandchild.status() != psutil.STATUS_ZOMBIE:
             assert time.monotonic() < deadline
             time.sleep(0.02)
@@ -314,6 +328,7 @@ print(np.__version__[0], client.get_server_metadata()["action_dim"], replies[1][
         said = subprocess.run([python, "-c", script, port], capture_output=True, text=True)
         server.terminate()
     assert said.stdout.startswith("1 20 "), said.stderr
-    model, black = Trained(trained, None), [np.zeros((84, 84, 3), np.uint8)] * 3
+    model = Trained(trained, None)
+    black = [np.zeros((84, 84, 3), np.uint8)] * 3
     expected = [model.predict("e", None, 0, black, np.zeros(50)) for _ in range(2)]
     assert_array_equal(np.float32(json.loads(said.stdout[5:])), expected[1])

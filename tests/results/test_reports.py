@@ -33,7 +33,8 @@ def played(
 ):
     """An entry, and its rows. `wins` counts the successes of each checkpoint."""
     budget = {"budget_unit": "interactions", "interactions": 101_000, "updates": 101_000} | fields
-    conditions, checkpoints = {"scene": task, "engine": engine}, [5000 * (n + 1) for n in range(len(wins))]
+    conditions = {"scene": task, "engine": engine}
+    checkpoints = [5000 * (n + 1) for n in range(len(wins))]
     entry = Entry(task, 3, method, run, task + engine, seed_base, episodes, checkpoints, "id", conditions, [], **budget)
     return entry, [
         EpisodeResult(
@@ -94,7 +95,9 @@ def test_fingerprints_are_merged_only_on_request_and_seeds_never():
         ("m [engine=mjx_warp]", 0.3),
     ]
     (cell,) = scored(*runs, played("a", [10] * 5, engine="mjx_warp"), merge=True)
-    assert (cell.column, len(cell.entries), cell.success.mean) == ("m", 2, pytest.approx(0.2))
+    assert cell.column == "m"
+    assert len(cell.entries) == 2
+    assert cell.success.mean == pytest.approx(0.2)
     tuning = scored(runs[0], played("a", [30] * 5, seed_base=1000), merge=True)
     assert [cell.column for cell in tuning] == ["m [seed_base=620000]", "m [seed_base=1000]"]
 
@@ -115,10 +118,8 @@ def test_the_table_says_what_each_method_was_charged(budget, shown):
 
 def test_published_scores_stand_beside_ours_with_their_source_and_give_the_papers_means():
     table = paper_table(scored(*(played(task, [50] * 5, task) for task in MAIN_TASKS)), published=True)
-    assert (table.header[:3], table.rows[0][:4]) == (
-        ["Task", "m", "pi0.5 (published)"],
-        ["pick_box", "50.0", "19", "61 ± 4"],
-    )
+    assert table.header[:3] == ["Task", "m", "pi0.5 (published)"]
+    assert table.rows[0][:4] == ["pick_box", "50.0", "19", "61 ± 4"]
     assert table.rows[-1][0] == "Mean of the nine main tasks"
     assert_allclose([float(mean) for mean in table.rows[-1][1:]], [50, 75, 68, 56, 50, 11, 41, 61, 65], atol=0.61)
     assert "upstream's renderer and human demonstrations" in " ".join(as_text(table).split())
@@ -135,7 +136,8 @@ def test_the_files_have_loongforges_fields_and_columns(tmp_path):
     assert list(suite) == f"benchmark task_suite n_tasks {rates} {floor} failure_reasons".split()
     expected = [50, 15, 0.3, (0.21 / 50) ** 0.5, *binomtest(15, 50).proportion_ci(method="wilson")]
     assert_allclose([float(task[name]) for name in rates.split()], expected, atol=1e-5)
-    assert (suite["success_rate"], suite["failure_reasons"]) == ("0.65", "not_successful_within_max_steps:35")
+    assert suite["success_rate"] == "0.65"
+    assert suite["failure_reasons"] == "not_successful_within_max_steps:35"
     fields = (
         "benchmark task_suite task_id task episode_idx episode_id seed attempt success steps failure_reason "
         "incidents episode_time_sec reset_time_sec avg_inference_latency_ms avg_e2e_latency_ms model_name checkpoint "
@@ -146,7 +148,8 @@ def test_the_files_have_loongforges_fields_and_columns(tmp_path):
 
 def test_results_survive_an_editor_but_a_damaged_line_is_named(tmp_path):
     entry, rows = played("a", [1], episodes=3)
-    store, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
+    store = written(tmp_path, (entry, rows[:2]))
+    path = tmp_path / "results.jsonl"
     first, second = path.read_bytes().splitlines()
     through_pandas = second.replace(b'"checkpoint": 5000', b'"checkpoint":5000.0')
     path.write_bytes(b"\xef\xbb\xbf" + first + b"\r\n\r\n" + first + b"\r\n" + through_pandas)
@@ -159,7 +162,8 @@ def test_results_survive_an_editor_but_a_damaged_line_is_named(tmp_path):
 
 def test_lines_with_nan_in_them_or_a_macs_line_ends_are_read_and_kept(tmp_path):
     entry, rows = played("a", [3], episodes=3, servers={"5000": {"loss": float("nan")}})
-    store, path = written(tmp_path, (entry, rows[:2])), tmp_path / "results.jsonl"
+    store = written(tmp_path, (entry, rows[:2]))
+    path = tmp_path / "results.jsonl"
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
     store.add(entry, dataclasses.replace(rows[2], error_message="\udc80"))
     assert store.results()[entry.key].numbers(5000) == [0, 1, 2]
@@ -207,12 +211,14 @@ def test_reading_as_the_file_grows_gives_what_a_dict_of_its_lines_would(tmp_path
     monkeypatch.setattr("mjxbigym.results.episodes._BLOCK_BYTES", 3000)
     rng = random.Random(seed)
     runs = [played(name, [0, 0], episodes=6, seed_base=base) for name in "ab" for base in (0, 3)]
-    store, expected = written(tmp_path, *[(entry, []) for entry, _ in runs]), {}
+    store = written(tmp_path, *[(entry, []) for entry, _ in runs])
+    expected = {}
     with (tmp_path / "results.jsonl").open("ab", buffering=0) as file:
         for _ in range(60):
             entry, rows = rng.choice(runs)
             row = dataclasses.replace(rng.choice(rows), success=rng.randrange(2))
-            line, cut = as_line(entry, row), rng.randrange(900)
+            line = as_line(entry, row)
+            cut = rng.randrange(900)
             file.write(line[:cut])
             if rng.random() < 0.3:
                 found = {
@@ -228,7 +234,9 @@ def test_reading_as_the_file_grows_gives_what_a_dict_of_its_lines_would(tmp_path
 
 def test_each_line_is_parsed_once_however_often_the_results_are_asked_for(tmp_path, monkeypatch):
     entry, rows = played("a", [1] * 5)
-    store, parsed, parse = written(tmp_path, (entry, rows[:-1])), [], episodes._table
+    store = written(tmp_path, (entry, rows[:-1]))
+    parsed = []
+    parse = episodes._table
     monkeypatch.setattr(episodes, "_table", lambda text: (parsed.append(len(text)), parse(text))[1])
     store.results()
     store.add(entry, rows[-1])
@@ -240,7 +248,8 @@ def test_each_line_is_parsed_once_however_often_the_results_are_asked_for(tmp_pa
 def test_a_kill_while_results_are_replaced_files_no_row_under_the_other_policy(tmp_path, monkeypatch, killed_at):
     old, bystander = played("a", [0] * 5, episodes=2), played("b", [1] * 5, episodes=2, method="n")
     entry, rows = played("a", [2] * 5, episodes=2)
-    store, entry = written(tmp_path, old, bystander), dataclasses.replace(entry, identity="new")
+    store = written(tmp_path, old, bystander)
+    entry = dataclasses.replace(entry, identity="new")
     pending = written(store.pending(entry).folder, (entry, rows))
     steps = iter(range(9))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -260,7 +269,9 @@ def test_a_kill_while_results_are_replaced_files_no_row_under_the_other_policy(t
 class Page(html.parser.HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
+        self.tags = set()
+        self.sources = []
+        self.text = ""
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
@@ -284,7 +295,8 @@ def test_a_report_keeps_names_as_text_and_takes_in_only_its_own_videos(run, tmp_
     assert "\x1b" not in run("report")
     texts = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").iterdir() if path.suffix != ".png"}
     page = Page(texts["report.html"])
-    assert ("script" in page.tags, HOSTILE in page.text) == (False, True)
+    assert "script" not in page.tags
+    assert HOSTILE in page.text
     assert [source[:26] for source in page.sources] == ["data:image/png;base64,iVBO", "data:video/mp4;base64,b3du"]
     assert texts["table.csv"].startswith("Task,\"'=1+1 <script>")
     assert "'=1+1" in (store.folder / "summary.csv").read_text("utf-8")
@@ -306,7 +318,9 @@ def test_a_folder_of_the_last_five_and_one_of_a_curve_give_the_protocols_figure_
     written(tmp_path / names[1], played("a", [3] * 15 + [30] * 5, episodes=30))
     gathered = gather(tmp_path)
     (cell,) = score(gathered.entries.values(), gathered.results)
-    assert (cell.column, cell.success.mean, len(cell.rows)) == ("m", 0.5, 500)
+    assert cell.column == "m"
+    assert cell.success.mean == 0.5
+    assert len(cell.rows) == 500
     assert_allclose([point.mean for point in cell.curve.values()], [0.1] * 15 + [0.5] * 5)
 
 

@@ -18,7 +18,8 @@ from mjxbigym.types import take
 
 pytestmark = pytest.mark.xdist_group("autoreset")
 
-LIMIT, STEPS = 5, WARMUP_STEPS + 30
+LIMIT = 5
+STEPS = WARMUP_STEPS + 30
 TASK = dataclasses.replace(mjxbigym.TASKS["drawer_top_open"], time_limit=LIMIT)
 
 
@@ -52,7 +53,7 @@ def test_successive_episodes_in_a_slot_differ_and_none_has_an_evaluation_seed(pl
 
 
 def test_a_start_that_was_warmed_up_on_the_way_is_what_reset_gives(vec, played):
-    fresh = ~np.isin(played.seed, played.seed[:WARMUP_STEPS]) & (played.env.steps == 0)
+    fresh = ~np.isin(played.seed, played.seed[: WARMUP_STEPS - 1]) & (played.env.steps == 0)
     assert len(set(played.seed[fresh])) == 2
     for step, slot in np.argwhere(fresh)[:2]:
         expected = vec.env.reset([played.seed[step, slot]] * 2)

@@ -17,7 +17,8 @@ from mjxbigym.rollout.starts import warmed_up
 
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
     """Episodes end at different times, and the last batch is not full."""
-    seeds, by_size = range(620000, 620009), {}
+    seeds = range(620000, 620009)
+    by_size = {}
     for size in (1, 7, 100):
         env = mjxbigym.make("reach_target_single", size, "native", "builtin")
         by_size[size] = sorted(play(env, ScriptedPolicy(env), seeds), key=lambda episode: episode.seed)
@@ -44,7 +45,8 @@ class Quitting(IdlePolicy):
 
     def __init__(self, env):
         super().__init__(env)
-        self.seeds, self.asked = np.zeros(env.num_envs), []
+        self.seeds = np.zeros(env.num_envs)
+        self.asked = []
 
     def begin(self, slot, seed):
         self.seeds[slot] = seed
@@ -56,7 +58,8 @@ class Quitting(IdlePolicy):
 
 def test_a_slot_is_refilled_as_soon_as_it_is_free_and_no_ended_episode_is_asked_about():
     env = mjxbigym.make("reach_target_single", 2, "native", "builtin")
-    policy, seeds = Quitting(env), [9, 1, 2, 3, 4, 5]
+    policy = Quitting(env)
+    seeds = [9, 1, 2, 3, 4, 5]
     played = list(play(env, policy, seeds))
     assert [(episode.seed, len(episode), episode.outcome) for episode in played] == [
         (seed, seed, Outcome.RUNNING) for seed in (1, 2, 3, 9, 4, 5)
@@ -65,7 +68,8 @@ def test_a_slot_is_refilled_as_soon_as_it_is_free_and_no_ended_episode_is_asked_
 
 
 def test_a_task_with_one_layout_warms_up_once(monkeypatch):
-    env, warmed = mjxbigym.make("dishwasher_close", 2, "native", "builtin"), []
+    env = mjxbigym.make("dishwasher_close", 2, "native", "builtin")
+    warmed = []
     warm_up = env.warm_up
     monkeypatch.setattr(env, "warm_up", lambda batch: (warmed.append(batch), warm_up(batch))[1])
     starts = dict(warmed_up(env, range(7)))

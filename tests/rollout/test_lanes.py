@@ -75,12 +75,16 @@ TURNS = [(0.6, SEEDS), (1.0, SEEDS[1:]), (0.8, SEEDS[:2])]
 @pytest.fixture(scope="module")
 def expected(config):
     """It looks at every step, and asks the actor at every step."""
-    env, paths = make(1), {}
+    env = make(1)
+    paths = {}
     actor = Actor(config, env.spec, 20)
-    act, start = jax.jit(actor.act), functools.cache(env.reset)
+    act = jax.jit(actor.act)
+    start = functools.cache(env.reset)
     for number, (lift, seeds) in enumerate(TURNS):
         for seed in seeds:
-            states, carry, weights = [start(seed)], actor.init(1), weights_of(lift)
+            states = [start(seed)]
+            carry = actor.init(1)
+            weights = weights_of(lift)
             while not states[-1].done[0]:
                 carry, action = act(weights, carry, env.observe(states[-1]), np.uint32([seed]), states[-1].steps)
                 states.append(env.step(states[-1], env.normalize_action(weights.normalizer.to_physical(action))))
@@ -125,8 +129,11 @@ def test_on_mjx_two_devices_play_the_episodes_that_one_does(config, engine):
 
 
 def test_the_batch_shrinks_around_one_long_episode_and_each_seed_warms_up_once(config, monkeypatch):
-    env, shapes, warmed = make(20, dataclasses.replace(TASK, time_limit=150, failure=None)), [], []
-    chunk, warm_up = Collector.chunk, env.warm_up
+    env = make(20, dataclasses.replace(TASK, time_limit=150, failure=None))
+    shapes = []
+    warmed = []
+    chunk = Collector.chunk
+    warm_up = env.warm_up
     monkeypatch.setattr(Collector, "chunk", lambda *given: (shapes.append(given[2].slots.seed.shape), chunk(*given))[1])
     monkeypatch.setattr(env, "warm_up", lambda seeds: (warmed.extend(seeds), warm_up(seeds))[1])
     episodes = play(env, config, [(np.nan, SEEDS), (0, SEEDS[:1]), (np.nan, SEEDS)])

@@ -7,11 +7,14 @@ from mjxbigym.runs.budget import Budget
 
 def spend(limit, num_envs, rng):
     """As the online loop does: chunks of any length, cut short at random by the end of an episode."""
-    budget, checkpoints, steps = Budget(limit, "interactions"), [], 0
+    budget = Budget(limit, "interactions")
+    checkpoints = []
+    steps = 0
     while not budget.exhausted:
         granted = budget.grant(int(rng.integers(1, 400)) * num_envs)
         taken = min(granted, int(rng.integers(1, 800)) * num_envs)
-        budget, steps = budget.charge(taken, taken), steps + -(-taken // num_envs)
+        budget = budget.charge(taken, taken)
+        steps = steps + -(-taken // num_envs)
         if budget.at_checkpoint:
             checkpoints.append(budget.interactions)
     assert steps == budget.steps_per_env(num_envs)
@@ -21,7 +24,8 @@ def spend(limit, num_envs, rng):
 @pytest.mark.parametrize("num_envs", [1, 3, 7, 64, 100, 4096, 101_000])
 def test_the_papers_budget_and_checkpoints_do_not_depend_on_the_batch(num_envs):
     budget, checkpoints = spend(101_000, num_envs, np.random.default_rng(num_envs))
-    assert (budget.interactions, budget.updates) == (101_000, 101_000)
+    assert budget.interactions == 101_000
+    assert budget.updates == 101_000
     assert checkpoints == list(range(5000, 100_001, 5000))
 
 
@@ -35,11 +39,14 @@ def test_any_budget_is_spent_exactly_and_leaves_five_checkpoints():
 
 
 def test_an_offline_run_is_charged_in_updates_and_keeps_the_interactions_of_its_rollouts():
-    budget, checkpoints, rng = Budget(101_000, "updates", interactions=303_000), [], np.random.default_rng(0)
+    budget = Budget(101_000, "updates", interactions=303_000)
+    checkpoints = []
+    rng = np.random.default_rng(0)
     while not budget.exhausted:
         budget = budget.charge(0, budget.grant(int(rng.integers(1, 7000))))
         checkpoints += [budget.spent] * budget.at_checkpoint
-    assert (budget.interactions, budget.updates) == (303_000, 101_000)
+    assert budget.interactions == 303_000
+    assert budget.updates == 101_000
     assert checkpoints == list(range(5000, 100_001, 5000))
     with pytest.raises(RuntimeError, match="1 updates were taken, but only 0 granted"):
         budget.charge(0, 1)

@@ -83,18 +83,18 @@ def test_its_episodes_still_serve_as_rollouts(run):
 
 def test_its_stopped_run_continues(run, tmp_path, said):
     folder = only_run(tmp_path, "runs/absorbing/**")
-    before, stopped = weights_of(folder), RunRecord.read(folder)
-    assert (stopped.status, stopped.interactions) == ("stopped", 6)
+    before = weights_of(folder)
+    stopped = RunRecord.read(folder)
+    assert stopped.status == "stopped"
+    assert stopped.interactions == 6
     command = ["train", "agent=absorbing", *EASY, "budget.interactions=20"]
     assert "To continue it, in its own column, add on_change=keep" in run(*command)
     assert run(*command, "on_change=keep") == ""
     record = find_runs(tmp_path / "runs" / "absorbing")[folder]
-    assert (record.id, record.status, record.interactions, record.config["physics"]) == (
-        stopped.id,
-        "finished",
-        20,
-        "fast",
-    )
+    assert record.id == stopped.id
+    assert record.status == "finished"
+    assert record.interactions == 20
+    assert record.config["physics"] == "fast"
     assert record.changes == ["the images have changed (from raycast-1 to raycast-2)"]
     assert {step: weights_of(folder)[step] for step in before} == before
     assert [len(Episode.load(path)) for path in folder.glob("episodes/*.npz")] == [20]

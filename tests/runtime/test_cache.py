@@ -11,7 +11,9 @@ from mjxbigym.training.online import OnlineLoop
 
 def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monkeypatch):
     """Episodes end and restart in the second half."""
-    advance, compile_, events = OnlineLoop.advance, compiler.compile_or_get_cached, []
+    advance = OnlineLoop.advance
+    compile_ = compiler.compile_or_get_cached
+    events = []
 
     def watched(*arguments):
         metrics = advance(*arguments)
@@ -23,7 +25,8 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
         compiler, "compile_or_get_cached", lambda *a, **k: (events.append("compiled"), compile_(*a, **k))[1]
     )
     assert run("train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590") == ""
-    assert (events[0], events[-6:]) == ("compiled", ["ended"] * 6)
+    assert events[0] == "compiled"
+    assert events[-6:] == ["ended"] * 6
     assert any(Path(jax.config.jax_compilation_cache_dir).glob("jit_update-*"))
 
 

@@ -39,14 +39,17 @@ def test_an_update_on_two_devices_gives_each_half_of_the_batch(train_config):
         .compile()
         .as_text()
     )
-    assert ("f32[11,21,21,4]" in code, "f32[22,21,21,4]" in code, "all-reduce" in code) == (True, False, True)
+    assert "f32[11,21,21,4]" in code
+    assert "f32[22,21,21,4]" not in code
+    assert "all-reduce" in code
 
 
 @pytest.mark.slow
 def test_on_mjx_jax_two_devices_take_the_steps_that_one_does():
     """From one warm-up: XLA rounds this engine differently for each count, and the landing of the feet amplifies it."""
     start = jax.device_get(mjxbigym.make("reach_target_single", 4, "native", "builtin").reset(range(4)))
-    taken, ends = np.random.default_rng(0).uniform(-0.1, 0.1, (8, 4, 20)), []
+    taken = np.random.default_rng(0).uniform(-0.1, 0.1, (8, 4, 20))
+    ends = []
     for devices in (1, 2):
         env = mjxbigym.make("reach_target_single", 4, "mjx_jax", "builtin", devices=devices)
         state = env.devices.by_row(start)

@@ -32,7 +32,9 @@ def site(groot_folder, empty_cache, monkeypatch):
     """It meets requests with the `faults` that are listed, and then with the files."""
 
     class Site(http.server.BaseHTTPRequestHandler):
-        faults, asked, root = [], [], groot_folder
+        faults = []
+        asked = []
+        root = groot_folder
 
         def do_GET(self):
             self.asked.append(self.path[1:])
@@ -93,7 +95,8 @@ def test_a_sweep_chooses_once_and_the_papers_never_takes_the_imitation(run, no_n
     no_network.clear()
     assert run(*SWEEP) == ""
     assert [record.config["wbc"] for record in find_runs(tmp_path / "runs").values()] == ["builtin"] * 2
-    assert (len(no_network), AUTO_CHOICE in os.environ) == (3, False)
+    assert len(no_network) == 3
+    assert AUTO_CHOICE not in os.environ
 
 
 def test_fetch_gets_what_it_can_names_the_rest_and_then_needs_no_network(run, site, tmp_path, monkeypatch):
@@ -108,7 +111,8 @@ def test_fetch_gets_what_it_can_names_the_rest_and_then_needs_no_network(run, si
     monkeypatch.setattr("huggingface_hub.hf_hub_download", from_the_hub)
     assert "1 of 3 downloads failed" in run("fetch")
     assert run("fetch") == run("fetch")
-    assert (site.asked, len(attempts)) == (list(groot.SHA256), 5)
+    assert site.asked == list(groot.SHA256)
+    assert len(attempts) == 5
     assert (tmp_path / "cache/resnet18/model.safetensors").exists()
 
 

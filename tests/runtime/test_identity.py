@@ -118,7 +118,8 @@ def test_a_turned_geom_a_moved_vertex_or_another_texture_is_another_scene_but_a_
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_physical_number_of_the_model_is_part_of_its_digest(seed):
-    rng, model = random.Random(seed), scene_with()
+    rng = random.Random(seed)
+    model = scene_with()
     kinds = "actuator_", "body_", "cam_", "dof_", "geom_", "jnt_", "light_", "site_"
     floats = [name for name in dir(model) if name.startswith(kinds) and getattr(model, name).dtype.kind == "f"]
     for name in rng.sample([name for name in floats if getattr(model, name).size and name != "body_iquat"], 20):
@@ -131,7 +132,8 @@ def test_any_physical_number_of_the_model_is_part_of_its_digest(seed):
 
 def test_the_recorded_content_is_that_of_the_twenty_tasks(scene):
     """After a deliberate change, `python -m mjxbigym.tasks.content` writes it again."""
-    recorded, found = json.loads(content.OFFICIAL.read_text()), content.describe_built_in([scene])
+    recorded = json.loads(content.OFFICIAL.read_text())
+    found = content.describe_built_in([scene])
     for task in recorded["tasks"].values():
         task["scene"] = {scene: task["scene"][scene]}
     assert recorded["source"] == found["source"]
@@ -177,7 +179,8 @@ def test_an_easier_goal_is_filed_apart_and_has_its_own_demonstrations():
     easier = dataclasses.replace(REACH, goal=of_poses(lambda pose: pose[0][2] > 0.5, "pelvis"))
     action = np.array(made(easier).normalize_action(STANDING))
     result = mjxbigym.score(lambda _: action, easier, episodes=1, wbc="builtin")
-    assert (result.success.mean, result.task[:20]) == (1, "reach_target_single~")
+    assert result.success.mean == 1
+    assert result.task[:20] == "reach_target_single~"
     assert f"{result.task} differs from reach_target_single in its rules" in result.departures
     (official,), (own,) = (scripted_demos(made(task), 1) for task in (REACH, easier))
     assert len(own) == 50 < len(official)
@@ -203,7 +206,8 @@ def test_a_task_files_demonstrator_is_known_by_the_code_that_is_running(desk):
 
 def test_an_edit_to_the_model_is_refused_but_the_viewers_settings_are_free():
     env = made(REACH)
-    state, before = env.reset([0]), fingerprint(env)
+    state = env.reset([0])
+    before = fingerprint(env)
     env.model.vis.global_.offwidth = 1920
     env.step(state, np.zeros((1, 20)))
     env.model.geom_friction[0, 0] /= 2

@@ -26,7 +26,8 @@ from mjxbigym.serving.mapping import MappingConfig, Query, check_observation
 from mjxbigym.serving.server import serving
 
 IMAGES = list(np.arange(72, dtype=np.uint8).reshape(3, 2, 4, 3))
-STATE, CHUNK = np.arange(50, dtype=np.float32) / 64, np.arange(80, dtype=np.float32).reshape(4, 20) / 128
+STATE = np.arange(50, dtype=np.float32) / 64
+CHUNK = np.arange(80, dtype=np.float32).reshape(4, 20) / 128
 PROMPT = "Close the top drawer of the kitchen cabinet."
 PLAIN = MappingConfig(**OmegaConf.to_container(OmegaConf.load(CONF / "mapping" / "plain.yaml")))
 QUERY = Query(dict(zip(PLAIN.image_keys.values(), IMAGES, strict=True)), STATE, PROMPT, "ep0", 0, 7)
@@ -88,7 +89,9 @@ def test_every_recorded_frame_decodes_to_its_listed_values(frames):
     for name, expected in EXACT.items():
         assert_equal(left.pop(name), expected, name)
     hello = left.pop("lf_mock_hello")
-    assert (hello["ckpt_path"], len(hello["action_keys"]), hello["action_chunk_size"]) == ("mock://policy", 7, 4)
+    assert hello["ckpt_path"] == "mock://policy"
+    assert len(hello["action_keys"]) == 7
+    assert hello["action_chunk_size"] == 4
     for name, first, latency in (
         ("lf_infer_reply", [0.000976, 0.004304, 0.002055, 0.000680, 0.004256, -0.004290, -0.076345], 13.44),
         ("lf_infer_cached_reply", [0.000898, -0.001527, 0.002918, -0.004129, -0.004798, 0.003326, 0.027984], None),
@@ -137,7 +140,8 @@ def test_arrays_of_any_numeric_kind_and_layout_come_back_and_no_others_travel():
 
 def spoilt(message, count, seed=0):
     """Frames that are cut short, random, changed in one byte, or that have one value of the wrong kind."""
-    rng, whole = np.random.default_rng(seed), encode(message)
+    rng = np.random.default_rng(seed)
+    whole = encode(message)
     wrong = [None, "x", -1, 2**63, 1.5, [], {}, b"", [[None]], np.zeros((2, 2)), np.full(50, np.nan), "x" * 2000]
     wrong += [
         {b"__ndarray__": True, b"dtype": "f4", b"shape": shape, b"data": b""}
@@ -189,7 +193,9 @@ def ask(url, frame):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_the_server_refuses_rubbish_quickly_and_goes_on(protocol):
     with serving(Checked(), protocol, "127.0.0.1", [0]) as (port,):
-        url, refused, started = f"ws://127.0.0.1:{port}", 0, time.monotonic()
+        url = f"ws://127.0.0.1:{port}"
+        refused = 0
+        started = time.monotonic()
         failing = GOOD[protocol] | {"seed": 13, "payload": GOOD["loongforge"]["payload"] | {"seed": 13}}
         for frame in [encode(failing), *spoilt(GOOD[protocol], 40)]:
             answer = ask(url, frame)
@@ -200,7 +206,8 @@ def test_the_server_refuses_rubbish_quickly_and_goes_on(protocol):
             ask(url, bytes(MOST_BYTES + 1))
         answer = decode(ask(url, encode(GOOD[protocol])))
         assert_array_equal(answer.get("data", answer)["actions"], CHUNK)
-        assert (refused > 120, time.monotonic() - started < 30) == (True, True)
+        assert refused > 120
+        assert time.monotonic() - started < 30
 
 
 def test_the_server_answers_as_the_recorded_one_and_has_a_health_check(frames):
@@ -224,7 +231,8 @@ def test_the_client_turns_rubbish_into_one_kind_of_error(protocol, monkeypatch):
             connection = PROTOCOLS[protocol](url, PLAIN, 5)
             try:
                 rows = PLAIN.chunk(connection.infer(dataclasses.replace(QUERY, step=1), 5).actions, STATE, 20)
-                assert (rows.shape[1], np.isfinite(rows).all()) == (20, True)
+                assert rows.shape[1] == 20
+                assert np.isfinite(rows).all()
             except (ServerError, WireError) as error:
                 errors.append(error)
             connection.close()
@@ -239,7 +247,8 @@ def test_a_silent_server_fails_at_the_timeout_and_its_late_reply_is_never_read()
         return encode({"actions": CHUNK})
 
     with raw_server(late) as url:
-        connection, started = PROTOCOLS["openpi"](url, PLAIN, 5), time.monotonic()
+        connection = PROTOCOLS["openpi"](url, PLAIN, 5)
+        started = time.monotonic()
         with pytest.raises(ServerError, match=r"silent for 0.2 s while predicting step 0"):
             connection.infer(QUERY, 0.2)
         assert 0.2 <= time.monotonic() - started < 0.6

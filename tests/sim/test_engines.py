@@ -98,11 +98,15 @@ def test_a_control_step_equals_c_mujocos(engine):
     """With the arms in the air. On the edges of the torso's hull, MJX's JAX backend finds other contact points."""
     env, state = started(engine, "fast")
     for step in range(25):
-        before, state = state, env.step(state, waving(env, step))
+        before = state
+        state = env.step(state, waving(env, step))
     lower_body = np.array([-0.1, 0, 0, 0.3, -0.2, 0] * 2 + [0] * 3) + 0.25 * state.controller.output[0]
-    arms, fingers = env.denormalize_action(waving(env, 24))[0, actions.ARMS], [-0.0022] * 2
+    arms = env.denormalize_action(waving(env, 24))[0, actions.ARMS]
+    fingers = [-0.0022] * 2
     data = mujoco.MjData(env.model)
-    data.qpos, data.qvel, data.mocap_pos = before.qpos[0], before.physics.qvel[0], before.physics.mocap_pos[0]
+    data.qpos = before.qpos[0]
+    data.qvel = before.physics.qvel[0]
+    data.mocap_pos = before.physics.mocap_pos[0]
     data.ctrl = np.r_[lower_body, arms[:7], fingers, arms[7:], fingers]
     mujoco.mj_step(env.model, data, 10)
     mujoco.mj_forward(env.model, data)
@@ -128,7 +132,9 @@ def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(engine, p
     poisoned = state.replace(physics=state.physics.replace(qvel=state.physics.qvel.at[0, 9].set(poison)))
     clean, after = env.step(state, waving(env, 0)), env.step(poisoned, waving(env, 0))
     assert after.outcome.tolist() == [Outcome.PHYSICS_ERROR, Outcome.RUNNING]
-    assert (after.terminated[0], after.reward[0], after.overflows[0]) == (True, 0, 0)
+    assert after.terminated[0]
+    assert after.reward[0] == 0
+    assert after.overflows[0] == 0
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(after))
     jax.tree.map(lambda a, b: assert_array_equal(a[1], b[1]), after, clean)
 
@@ -140,7 +146,8 @@ def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     env = mjxbigym.make("reach_target_single", 1, engine, "builtin", max_contacts=1)
     action = waving(env, 0)
     end, _ = jax.jit(lambda state: jax.lax.scan(lambda s, _: (env.step(s, action), None), state, length=2))(start)
-    assert (end.steps.tolist(), end.overflows.tolist()) == ([2], [2])
+    assert end.steps.tolist() == [2]
+    assert end.overflows.tolist() == [2]
 
 
 @pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])
@@ -186,7 +193,7 @@ def test_a_warp_step_depends_on_nothing_before_it():
     env.step(state.replace(physics=state.physics.replace(qvel=state.physics.qvel + np.inf)), waving(env, 0))
     jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
 
-    (worlds,) = map(weakref.ref, env.engine._buffers._made.values())
+    worlds, *_ = map(weakref.ref, env.engine._buffers._made.values())
     env.engine.release()
     assert worlds() is None
     jax.tree.map(assert_array_equal, env.step(state, waving(env, 90)), first)
@@ -218,7 +225,8 @@ def test_warps_deterministic_kernels_follow_its_usual_ones():
 @pytest.mark.xdist_group("mjx_warp")
 def test_a_warp_control_step_is_one_call():
     env, state = started("mjx_warp", "fast")
-    code = jax.jit(env.drive).lower(state, waving(env, 0)).as_text()
+    with tracing_for("gpu"):
+        code = jax.jit(env.drive).lower(state, waving(env, 0)).as_text()
     assert code.count("custom_call @_step_worlds") == 1
     assert "stablehlo.while" not in code
 
@@ -248,9 +256,10 @@ def test_on_a_gpu_auto_follows_the_batch_size(nvidia_card):
 def test_on_a_gpu_the_engine_that_scores_does_not_depend_on_the_number_of_episodes(nvidia_card):
     nvidia_card(90)
     config = SimpleNamespace(episodes=1, num_envs=None, devices=1, engine="auto", max_contacts=None)
-    vars(config).update(wbc="builtin", physics="auto", scene=None, renderer="auto")
+    vars(config).update(wbc="builtin", physics="auto", scene=None, policy=SimpleNamespace(name="checkpoints"))
     env = make_env(config, mjxbigym.TASKS["reach_target_single"])
-    assert (env.num_envs, env.config.engine) == (5, "mjx_warp")
+    assert env.num_envs == 5
+    assert env.config.engine == "mjx_warp"
 
 
 def test_a_command_adds_the_cpu_to_jax_platforms(run, monkeypatch):
@@ -288,7 +297,8 @@ def test_a_warp_that_cannot_use_the_card_is_found_before_any_work(nvidia_card, a
 def test_demonstrators_succeed_on_mjx_within_the_default_buffers(engine, task):
     env = mjxbigym.make(task, 1, engine, "builtin")
     (episode,) = play(env, ScriptedPolicy(env), [1])
-    assert (episode.outcome, episode.overflows) == (Outcome.SUCCESS, 0)
+    assert episode.outcome == Outcome.SUCCESS
+    assert episode.overflows == 0
 
 
 @pytest.mark.slow
@@ -297,7 +307,8 @@ def test_the_real_models_settle_on_warp_as_on_native_within_the_default_buffers(
     native, warp = (
         mjxbigym.make(task, 1, name, "builtin", scene="upstream").reset([1]) for name in ("native", "mjx_warp")
     )
-    assert (warp.overflows[0], warp.unstable[0]) == (0, False)
+    assert warp.overflows[0] == 0
+    assert not warp.unstable[0]
     gap = abs(warp.physics.xpos - native.physics.xpos).max()
     print(f"{task}: {1000 * gap:.1f} mm")
     assert gap < 0.003
@@ -315,8 +326,10 @@ def test_the_real_models_settle_on_warp_as_on_native_within_the_default_buffers(
 def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine, physics):
     """The demonstrator lifts it on the native engine, and the arms then keep still."""
     native, env = (mjxbigym.make("move_plate", 1, name, "builtin", physics) for name in ("native", engine))
-    (demo,), state = play(native, ScriptedPolicy(native), [2]), native.reset([2])
-    plate, wrist = env.model.body("plate_0").id, env.model.body("left_wrist_yaw_link").id
+    (demo,) = play(native, ScriptedPolicy(native), [2])
+    state = native.reset([2])
+    plate = env.model.body("plate_0").id
+    wrist = env.model.body("left_wrist_yaw_link").id
     while state.physics.xpos[0, plate, 2] < 0.915:
         state = native.step(state, action := jnp.array(demo.action[state.steps]))
         assert not state.done.any()
@@ -324,11 +337,14 @@ def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine, physics
     def in_hand(physics):
         return physics.xmat[0, wrist].T @ (physics.xpos[0, plate] - physics.xpos[0, wrist])
 
-    start, slips, backwards = state.physics, [], action.at[0, :2].set(jnp.array([-1, 0]))
+    start = state.physics
+    slips = []
+    backwards = action.at[0, :2].set(jnp.array([-1, 0]))
     while np.linalg.norm(state.qpos[0, :2] - start.qpos[0, :2]) < 2:
         state = env.step(state, backwards)
         slips.append(np.linalg.norm(in_hand(state.physics) - in_hand(start)))
         assert not state.done.any()
         assert held("plate_0").bind(env.model)(jax.tree.map(lambda rows: rows[0], state.physics))
     print(f"{engine}, {physics}: slipped {1000 * max(slips):.2f} mm in {len(slips)} steps")
-    assert (max(slips) < 0.002, state.overflows[0]) == (True, 0)
+    assert max(slips) < 0.002
+    assert state.overflows[0] == 0

@@ -46,9 +46,12 @@ def start(task):
 
 def head_colour_at(task, look, points, size=336):
     """The median colour of the pixels in which the head camera sees these points of the world."""
-    env, state = make(task, *look), start(task)
+    env = make(task, *look)
+    state = start(task)
     camera = jax.tree.map(lambda field: field[:, :1], env.sensors.cameras(state.physics))
-    image = np.asarray(jax.jit(env.render, static_argnums=(3, 4))(state.physics, state.lit, camera, size, size))[0, 0]
+    image = np.asarray(
+        jax.jit(env.sensors.render, static_argnums=(3, 4))(state.physics, state.lit, camera, size, size).rgb
+    )[0, 0]
     x, y, z = ((np.array(points) - camera.position[0, 0]) @ camera.axes[0, 0]).T
     focal = size / 2 / camera.half_height[0, 0]
     return np.median(image[np.int32(size / 2 + focal * y / z), np.int32(size / 2 - focal * x / z)], axis=0)
@@ -76,10 +79,11 @@ def test_warp_and_the_simple_scene_are_near_upstreams_own_pictures(models_folder
 
 def test_warps_floor_does_not_sparkle(models_folder):
     """As a camera that looks to the horizon creeps forward by 2 mm, no pixel of the floor jumps."""
-    env, state = make("reach_target_dual", *LOOKS[1]), start("reach_target_dual")
+    env = make("reach_target_dual", *LOOKS[1])
+    state = start("reach_target_dual")
     cameras = [Camera.looking_at((9, 3, 0), (1 + 0.002 * step, 0, 1), fovy=60) for step in range(3)]
     cameras = jax.tree.map(lambda *fields: np.stack(fields)[None], *cameras)
-    floor = np.int32(env.render(state.physics, state.lit, cameras, 84, 84))[0, :, 42:]
+    floor = np.int32(env.sensors.render(state.physics, state.lit, cameras, 84, 84).rgb)[0, :, 42:]
     assert np.ptp(floor[..., 2]) > 40
     assert abs(np.diff(floor, axis=0)).max() < 20
 
@@ -114,7 +118,8 @@ def test_warp_draws_a_whole_batch_at_once_as_it_does_a_picture_on_each_core(mode
 def painted_pyramid():
     spec, body = loose_object(0.1, (0, 0, 0), [1e-3] * 3)
     spec.add_mesh(name="pyramid", uservert=[-0.2, -0.2, 0, 0.2, -0.2, 0, 0.2, 0.2, 0, -0.2, 0.2, 0, 0, 0, 0.2])
-    kind, flat = mujoco.mjtTexture.mjTEXTURE_2D, mujoco.mjtBuiltin.mjBUILTIN_FLAT
+    kind = mujoco.mjtTexture.mjTEXTURE_2D
+    flat = mujoco.mjtBuiltin.mjBUILTIN_FLAT
     spec.add_texture(name="paint", type=kind, builtin=flat, rgb1=(0, 0.5, 0), width=8, height=8)
     spec.add_material(name="paint", specular=0).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "paint"
     body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="pyramid", material="paint")

@@ -18,8 +18,12 @@ from mjxbigym.sim.rendering.raycast import RayCaster
 
 def mujoco_picture(model, data, camera):
     """Each pixel's geom and its brightness, from `mj_ray`."""
-    axes, geoms, light = data.camera(camera).xmat.reshape(3, 3), np.zeros((84, 84), int), np.zeros((84, 84))
-    geom, normal, drawn = np.zeros(1, np.int32), np.zeros(3), np.uint8([1, 1, 1, 0, 0, 0])
+    axes = data.camera(camera).xmat.reshape(3, 3)
+    geoms = np.zeros((84, 84), int)
+    light = np.zeros((84, 84))
+    geom = np.zeros(1, np.int32)
+    normal = np.zeros(3)
+    drawn = np.uint8([1, 1, 1, 0, 0, 0])
     casting = copy.copy(model)
     casting.geom_group[model.geom_castshadow == 0] = 3
     for row, column in np.ndindex(84, 84):
@@ -48,10 +52,12 @@ def test_pictures_show_the_state_returned_with_them(task):
 
     data = mujoco.MjData(env.model)
     for state in (states[0], states[-1]):
-        data.qpos, data.mocap_pos = state.qpos[0], state.physics.mocap_pos[0]
+        data.qpos = state.qpos[0]
+        data.mocap_pos = state.physics.mocap_pos[0]
         mujoco.mj_forward(env.model, data)
         rgb = np.asarray(env.observe(state).rgb)
-        assert (rgb.shape, rgb.dtype) == ((1, 3, 84, 84, 3), np.uint8)
+        assert rgb.shape == (1, 3, 84, 84, 3)
+        assert rgb.dtype == np.uint8
         for image, camera in zip(rgb[0], ["head", "right_wrist", "left_wrist"], strict=True):
             geoms, light = mujoco_picture(env.model, data, camera)
             expected = 255 * np.clip(env.model.geom_rgba[geoms, :3] * light[..., None], 0, 1)
@@ -104,7 +110,8 @@ def test_the_accelerator_path_draws_the_same_pictures():
 
 def test_culling_changes_no_pixel(monkeypatch):
     env = mjxbigym.make("dishwasher_load_plates", 1, "native", "builtin")
-    rng, (qpos, mocap_pos) = np.random.default_rng(0), env.lay_out(1)
+    rng = np.random.default_rng(0)
+    (qpos, mocap_pos) = env.lay_out(1)
     qpos = qpos + np.pad(rng.uniform(-0.8, 0.8, (12, 39)) * (np.arange(39) != 2), ((0, 0), (0, len(qpos) - 39)))
     state = env.restore(qpos, np.zeros((12, env.model.nv)), np.tile(mocap_pos, (12, 1, 1)), np.zeros((12, 0), bool))
     culled = np.int32(env.observe(state).rgb)

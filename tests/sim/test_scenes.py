@@ -77,7 +77,8 @@ def test_a_real_prop_is_what_mujoco_compiles_from_its_file(models_folder, file):
     spec = mujoco.MjSpec.from_file(str(models_folder / "bigym" / "props" / file))
     for name in absent.split():
         spec.delete(spec.body(name))
-    theirs, ours = spec.compile(), build_scene([Prop("prop", build)], scene="upstream")
+    theirs = spec.compile()
+    ours = build_scene([Prop("prop", build)], scene="upstream")
     expected, their_inertias = described(theirs, np.arange(theirs.ngeom), np.random.default_rng(0))
     found, inertias = described(ours, np.flatnonzero(of_props(ours)), np.random.default_rng(0))
     assert found.shape == expected.shape
@@ -87,7 +88,8 @@ def test_a_real_prop_is_what_mujoco_compiles_from_its_file(models_folder, file):
 
 
 def test_light_floor_and_sky_are_those_of_upstreams_world(models_folder):
-    theirs, ours = mujoco.MjModel.from_xml_path(str(models_folder / "bigym" / "world.xml")), build_scene([])
+    theirs = mujoco.MjModel.from_xml_path(str(models_folder / "bigym" / "world.xml"))
+    ours = build_scene([])
     assert ours.vis.headlight == theirs.vis.headlight
     assert ours.stat.extent == pytest.approx(theirs.stat.extent)
     assert_array_equal(ours.texture("floor").data, theirs.texture("groundplane").data)
@@ -112,7 +114,8 @@ def test_standing_idle_among_the_real_models_never_succeeds(models_folder, task,
     limit = mjxbigym.TASKS[task].time_limit if request.node.get_closest_marker("slow") else 100
     env = mjxbigym.make(replace(mjxbigym.TASKS[task], time_limit=limit), 1, "native", "builtin", scene="upstream")
     (episode,) = play(env, IdlePolicy(env), [620000])
-    assert (episode.outcome, len(episode)) == (Outcome.TIMEOUT, limit)
+    assert episode.outcome == Outcome.TIMEOUT
+    assert len(episode) == limit
 
 
 def creep(scene, physics):
@@ -137,14 +140,17 @@ def test_a_bar_held_in_closed_fingers_stays_there_while_the_drawer_is_pulled(sce
 @pytest.mark.parametrize("load", [None, "cups"])
 def test_a_door_that_is_forced_into_a_tray_comes_free_under_fast_physics(load):
     model = build_scene([Prop("d", functools.partial(dishwasher, load), (3, 0, 0.25))], "fast")
-    model.opt.gravity, rng = 0, np.random.default_rng(0)
+    model.opt.gravity = 0
+    rng = np.random.default_rng(0)
 
     def depths(data):
         return -data.contact.dist[of_props(model)[data.contact.geom].all(1)]
 
     for tray in ("d/bottom_tray", "d/middle_tray") * 12:
         data = mujoco.MjData(model)
-        data.qpos[2], data.joint(tray).qpos, door = 1, rng.uniform(0.03, 0.45), data.joint("d/door").qpos
+        data.qpos[2] = 1
+        data.joint(tray).qpos = rng.uniform(0.03, 0.45)
+        door = data.joint("d/door").qpos
         for door[0] in np.arange(1.57, 0, -0.01):
             mujoco.mj_fwdPosition(model, data)
             if depths(data).size:

@@ -23,7 +23,9 @@ from mjxbigym.tasks.goals import held, touches
 LAYOUTS = list(
     csv.DictReader(Path(__file__).with_name("layouts.csv").read_text().splitlines())
 )  # from upstream's recipes
-UPRIGHT, INVERTED, ON_EDGE = turned("X", 0), turned("X", 180), turned("X", 90)
+UPRIGHT = turned("X", 0)
+INVERTED = turned("X", 180)
+ON_EDGE = turned("X", 90)
 
 
 @functools.lru_cache(maxsize=4)
@@ -35,7 +37,8 @@ class Scene:
     """A task's scene in C MuJoCo. The robot hangs in the air, out of the way."""
 
     def __init__(self, task, seed=620000, scene="simple"):
-        self.env, self.model = make(task, scene), make(task, scene).model
+        self.env = make(task, scene)
+        self.model = make(task, scene).model
         self.data = mujoco.MjData(self.model)
         self.data.qpos, self.data.mocap_pos = self.env.lay_out(seed)
         self.data.qpos[:3] = -4, 0, 1.1
@@ -63,7 +66,8 @@ class Scene:
         hanging = self.data.qpos[:39].copy()
         for _ in range(round(seconds * 10)):
             mujoco.mj_step(self.model, self.data, 100)
-            self.data.qpos[:39], self.data.qvel[:39] = hanging, 0
+            self.data.qpos[:39] = hanging
+            self.data.qvel[:39] = 0
         mujoco.mj_forward(self.model, self.data)
         return self
 
@@ -146,7 +150,8 @@ def test_default_buffers_hold_the_objects_as_they_land(task):
     for seed in range(620000, 620005):
         scene = Scene(task, seed)
         for _ in range(300):
-            scene.data.qpos[:3], scene.data.qvel[:39] = (-4, 0, 1.1), 0
+            scene.data.qpos[:3] = (-4, 0, 1.1)
+            scene.data.qvel[:39] = 0
             mujoco.mj_step(scene.model, scene.data)
             most = max(most, scene.data.ncon)
     assert most + 8 <= 2 * scene.env.max_contacts // 3
@@ -199,7 +204,8 @@ def test_a_solved_scene_meets_its_goal_without_a_flicker(task):
     """It is checked on every control step of two holds."""
     scene = solved(task)
     for _ in range(100):
-        scene.data.qpos[:3], scene.data.qvel[:39] = (-4, 0, 1.1), 0
+        scene.data.qpos[:3] = (-4, 0, 1.1)
+        scene.data.qvel[:39] = 0
         mujoco.mj_step(scene.model, scene.data, 10)
         mujoco.mj_forward(scene.model, scene.data)
         assert scene.meets()
@@ -369,13 +375,15 @@ def test_on_mjx_a_solved_scene_earns_its_reward_in_exactly_one_hold(engine, task
     """One flicker of a resting contact would restart the hold."""
     if engine == "mjx_jax" and task.endswith("cutlery"):
         request.applymarker(pytest.mark.xfail(reason="cutlery that stands on end sometimes hops; see differences.md"))
-    state, env = make(task).reset([620000]), mjxbigym.make(task, 1, engine, "builtin")
+    state = make(task).reset([620000])
+    env = mjxbigym.make(task, 1, engine, "builtin")
     props = solved(task).data.qpos[39:] if task in SOLVED else 0
     qpos = state.qpos.at[0, 39:].set(props).at[0, 0].add(-2)  # the robot stands out of the way
     state = state.replace(physics=state.physics.replace(qpos=qpos, qvel=state.physics.qvel.at[0, 39:].set(0)))
     for _ in range(50):
         state = env.step(state, env.normalize_action(actions.standing_action(env.action_size)[None]))
-    assert (state.outcome[0], state.overflows[0]) == (Outcome.SUCCESS, 0)
+    assert state.outcome[0] == Outcome.SUCCESS
+    assert state.overflows[0] == 0
 
 
 def test_mistakes_in_a_goal_are_named():

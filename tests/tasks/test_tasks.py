@@ -178,15 +178,17 @@ def test_reach_goals_and_their_near_misses(task, spheres, met):
 
 def test_the_green_sphere_changes_colour_only_while_the_red_one_is_reached():
     env = make("reach_target_dual")
-    state, action = env.reset([0]), env.normalize_action(actions.standing_action(20)[None])
+    state = env.reset([0])
+    action = env.normalize_action(actions.standing_action(20)[None])
     data = mujoco.MjData(env.model)
     data.qpos = state.qpos[0]
     mujoco.mj_forward(env.model, data)
-    hands, lit = np.array([data.site(f"{side}_end_effector").xpos for side in ("left", "right")]), []
+    hands = np.array([data.site(f"{side}_end_effector").xpos for side in ("left", "right")])
+    lit = []
     for reached in [(0, 1), (1, 1), (0, 0), (1, 0)]:
         centres = np.float32(np.where(np.array(reached)[:, None], hands, 5))[None]
         state = env.step(state.replace(physics=state.physics.replace(mocap_pos=centres)), action)
         lit.append(state.lit[0].tolist())
     assert lit == [[False, False], [True, True], [False, True], [True, False]]
     spheres = np.array([env.model.geom(f"{name}/sphere").id for name in ("red", "green")])
-    assert_allclose(env._colours(state.lit)[0, spheres, :3], [(1, 0, 0), (0, 0.3, 0)])
+    assert_allclose(env.sensors._colours(state.lit)[0, spheres, :3], [(1, 0, 0), (0, 0.3, 0)])

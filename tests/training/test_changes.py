@@ -63,7 +63,9 @@ def test_weights_are_not_played_by_other_code_unless_asked_and_then_apart(desk, 
         assert "has come to act by other code (riser)" in refusal
     desk.evaluate("on_change=keep")
     (before, *_), (kept, *_) = desk.cells()
-    assert (before, kept[:22], desk.scores()) == ("", "scored by changed code", [40, 80])
+    assert before == ""
+    assert kept[:22] == "scored by changed code"
+    assert desk.scores() == [40, 80]
     desk.train("on_change=retrain")
     assert "40.0" not in desk.evaluate()
     desk.edit("riser.py", 'params["count"]', 'params["total"]')
@@ -76,9 +78,10 @@ def test_a_built_in_agent_is_known_by_its_modules_and_acts_as_its_checkpoints_di
         record.code
     )
     assert not {"mjxbigym.agents.deas.agent", "mjxbigym.env", "jax"} & set(record.code)
-    edited, agent = dataclasses.replace(record, code={}), stored_agent_config(record.config["agent"])
-    assert changed_acting(trained, edited, agent) is None
-    assert changed_acting(trained, edited, dataclasses.replace(agent, ensemble_gain=0.02)) is not None
+    edited = dataclasses.replace(record, code={})
+    assert changed_acting(trained, edited) is None
+    edited.config["agent"]["ensemble_gain"] = 0.02
+    assert changed_acting(trained, edited) is not None
 
 
 @pytest.mark.slow
@@ -87,14 +90,17 @@ def test_a_run_on_mjx_continues_with_larger_contact_buffers(run, tmp_path):
     assert interrupted(lambda: run(*command), Budget, "charge", 3) == INTERRUPTED
     assert run(*command, "max_contacts=100") == ""
     record = RunRecord.read(only_run(tmp_path))
-    assert (record.status, len(record.resumed), record.config["max_contacts"]) == ("finished", 1, 100)
+    assert record.status == "finished"
+    assert len(record.resumed) == 1
+    assert record.config["max_contacts"] == 100
 
 
 def test_a_stopped_run_takes_other_buffer_sizes_but_other_code_only_in_its_own_column(desk):
     assert interrupted(desk.train, Budget, "charge", 2) == INTERRUPTED
     assert interrupted(lambda: desk.train("agent.samples_per_pass=1"), Budget, "charge", 1) == INTERRUPTED
     record = RunRecord.read(only_run(desk.folder))
-    assert (record.updates, record.config["agent"]["samples_per_pass"]) == (3, 1)
+    assert record.updates == 3
+    assert record.config["agent"]["samples_per_pass"] == 1
     assert binding_settings(record.config | {"max_contacts": 500}) == binding_settings(record.config)
     desk.edit("pace.py", "1.0", "2.0")
     assert "continue it, in its own column" in desk.train()
@@ -180,7 +186,8 @@ def test_results_stay_until_their_replacement_is_complete(desk, said):
     desk.evaluate()
     assert "4 of the 5 episodes of stand are already scored" in said()
     assert (desk.folder / "scores" / "superseded.jsonl").read_bytes() == results
-    assert (desk.cells(), list(desk.folder.glob("scores/.*"))) == ([("", 1, 40)], [])
+    assert desk.cells() == [("", 1, 40)]
+    assert list(desk.folder.glob("scores/.*")) == []
 
 
 def test_a_callable_that_raises_loses_nothing(desk):
@@ -189,7 +196,8 @@ def test_a_callable_that_raises_loses_nothing(desk):
         action = np.array(env.normalize_action(np.r_[STANDING[:2], height, STANDING[3:]]))
         mjxbigym.score(lambda _: action * (1 / (next(steps) != fails_at)), "stand.py", **options)
 
-    env, options = mjxbigym.make("stand.py", wbc="builtin"), {"episodes": 2, "wbc": "builtin", "out": "scores"}
+    env = mjxbigym.make("stand.py", wbc="builtin")
+    options = {"episodes": 2, "wbc": "builtin", "out": "scores"}
     scored(0.74)
     with pytest.raises(ZeroDivisionError):
         scored(0.4, fails_at=60)
@@ -260,7 +268,8 @@ def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refu
         table = desk.evaluate(f"on_change={on_change}")
         assert table == desk.evaluate(f"on_change={on_change}", f"out={fresh}")
         if table.startswith("Error"):
-            assert (on_change, "act by other code" in table) == ("stop", True)
+            assert on_change == "stop"
+            assert "act by other code" in table
             return
         finished = [cell for cell in desk.cells(f"scores={fresh}") if "unfinished" not in cell[0]]
         possible = {expected_score(step, values["threshold"], values["least"]) for step in steps.values()}

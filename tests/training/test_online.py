@@ -19,7 +19,7 @@ import mjxbigym
 from mjxbigym.agents.microbatches import accumulate_gradients
 from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import Actor
-from mjxbigym.protocol import EVALUATION_SEEDS, Outcome
+from mjxbigym.protocol import BUDGET, EVALUATION_SEEDS, Outcome
 from mjxbigym.rollout.starts import training_starts
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.checkpoints import Checkpoints
@@ -48,12 +48,13 @@ class Driven:
         self.learner = Learner(Actor(counting(train_config, schema), env.spec, 20), normalizer, self.replay, Devices())
         replay_state = self.replay.close_recorded(self.replay.init(), [np.zeros((1, 20))], 1.0, True)
         self.loop = OnlineLoop(env, self.learner, replay_state, 0, ratio)
-        self.budget = Budget(1000, "interactions")
+        self.budget = Budget(BUDGET, "interactions")
 
     def advance(self, granted):
         """Returns the episodes that ended."""
         metrics = self.loop.advance(self.budget, granted)
-        self.budget, self.losses = metrics.budget, metrics.losses
+        self.budget = metrics.budget
+        self.losses = metrics.losses
         return [episode for _, episode in metrics.episodes]
 
     @property
@@ -133,7 +134,8 @@ def test_the_last_transition_holds_the_final_observation_and_only_a_timeout_boot
 
 def test_no_step_copies_the_replay(story):
     driven, _ = story
-    loop, key = driven.loop, jax.random.key(0)
+    loop = driven.loop
+    key = jax.random.key(0)
     _, collected = loop.collector.compiled_step.eval_shape((loop.agent_state, key), loop.state, np.ones(3, bool))
     calls = {
         "store": (partial(store_step, driven.learner), loop.replay_state, collected, driven.slots.obs),
@@ -153,7 +155,8 @@ def test_the_compiled_step_equals_the_hosts_through_several_episode_ends(train_c
         ends.append((driven.slots, driven.loop.agent_state, driven.loop.replay_state, driven.losses, episodes))
     assert len(episodes) > 3 * 4  # more than the pool holds
     for (path, host), compiled in zip(jax.tree.leaves_with_path(ends[0]), jax.tree.leaves(ends[1]), strict=True):
-        name, dtype = jax.tree_util.keystr(path), np.asarray(host).dtype
+        name = jax.tree_util.keystr(path)
+        dtype = np.asarray(host).dtype
         if dtype == np.uint8:  # images
             assert (host != compiled).mean() < 1e-3, name
         elif dtype == np.float32:  # one program is not rounded as several are
@@ -177,7 +180,8 @@ def test_the_hosts_physics_runs_beside_the_update(train_config, monkeypatch):
 
 
 def test_starts_are_warmed_up_ahead_of_need_and_go_on_from_any_point(monkeypatch):
-    env, threads = mjxbigym.make("reach_target_single", 1, "native", "builtin"), queue.Queue()
+    env = mjxbigym.make("reach_target_single", 1, "native", "builtin")
+    threads = queue.Queue()
     warm_up = env.warm_up
     monkeypatch.setattr(env, "warm_up", lambda seeds: (threads.put(threading.current_thread()), warm_up(seeds))[1])
     starts = training_starts(env, seed=3, skipped=0)
@@ -214,7 +218,8 @@ def test_kept_episodes_give_back_the_transitions_that_the_run_stored(story):
     assert sum(map(len, episodes)) == 7 + 3 + 3 + 3
 
     again = Replay(env.spec, 20, sum(len(episode) + 1 for episode in episodes))
-    loaded, first_row = load_replay(again, env, episodes, driven.learner.normalizer), 0
+    loaded = load_replay(again, env, episodes, driven.learner.normalizer)
+    first_row = 0
     for episode, online_row in zip(episodes, (602, 2), strict=False):
         steps = jnp.arange(len(episode)) + 1
         kept = again.gather(loaded, jnp.full_like(steps, first_row), steps, 1, Horizon(discount=0.5))

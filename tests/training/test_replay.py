@@ -40,19 +40,23 @@ def with_recorded(replay, demos):
 
 def fill(seed, lane_rows):
     """Random episodes in three lanes that step at random. Returns those that the lanes still hold, ended or not."""
-    rng, count = np.random.default_rng(seed), itertools.count(1)
+    rng = np.random.default_rng(seed)
+    count = itertools.count(1)
     recorded = (2, "success"), (7, "success"), (5, "failure"), (6, "timeout")
     demos = [Listed([next(count) for _ in range(rows)], ending) for rows, ending in recorded]
     replay = Replay(spec_of(1), 1, recorded_rows=20, lanes=3, lane_rows=lane_rows)
     begin, add = jax.jit(replay.begin), jax.jit(replay.add)
-    state, lanes, ended = with_recorded(replay, demos), [[], [], []], np.ones(3, bool)
+    state = with_recorded(replay, demos)
+    lanes = [[], [], []]
+    ended = np.ones(3, bool)
     for _ in range(40):
         first = [next(count) for _ in lanes]
         for lane in np.flatnonzero(ended):
             lanes[lane].append(Listed([first[lane]]))
         state = begin(state, observation(first), ended)
 
-        numbers, active = [next(count) for _ in lanes], rng.random(3) < 0.8
+        numbers = [next(count) for _ in lanes]
+        active = rng.random(3) < 0.8
         endings = rng.choice(["", "success", "failure", "timeout"], 3, p=[0.7, 0.1, 0.1, 0.1])
         endings[[len(lane[-1].observations) == 9 for lane in lanes]] = "timeout"
         for lane in np.flatnonzero(active):
@@ -73,7 +77,8 @@ def test_samples_are_exactly_the_transitions_of_a_list(seed, backup, lane_rows):
     replay, state, episodes = fill(seed, lane_rows)
     expected = {}
     for episode in episodes:
-        rows, last = episode.observations, len(episode.observations) - 1
+        rows = episode.observations
+        last = len(episode.observations) - 1
         # An episode in progress offers the steps that are followed by a whole plan of four.
         for i in range(1, 1 + {"timeout": max(last - backup + 1, 1), "": last - 3}.get(episode.ending, last)):
             end = min(i + backup - 1, last)
@@ -116,14 +121,16 @@ def test_episodes_are_sampled_uniformly_and_the_demo_half_holds_only_successes()
 def test_samples_match_the_reference(golden_folder, backup):
     golden = np.load(golden_folder / "cqn_as.npz")
     replay = Replay(spec_of(1), 2, recorded_rows=0, lanes=1, lane_rows=8)
-    on, state = np.ones(1, bool), replay.init()
+    on = np.ones(1, bool)
+    state = replay.init()
     state = replay.begin(state, observation([0]), on)
     for row in range(1, 8):
         action, reward, flag = (
             golden[f"replay/episode_{name}"][row, None] for name in ("action", "reward", "discount")
         )
         state = replay.add(state, Transition(action, observation([row]), reward, flag == 0, ~on), on)
-    steps, horizon = jnp.arange(1, 9 - backup), Horizon(4, backup=backup, discount=0.99, reward_discount=0.99)
+    steps = jnp.arange(1, 9 - backup)
+    horizon = Horizon(4, backup=backup, discount=0.99, reward_discount=0.99)
     batch = replay.gather(state, 0 * steps, steps, 4, horizon)
     assert_array_equal(batch.observation.state, golden[f"replay/n{backup}/frames"])
     assert_array_equal(batch.next_observation.state, golden[f"replay/n{backup}/next_frames"])

@@ -43,7 +43,8 @@ class Killed(BaseException):
 
 def story(folder):
     """All that a finished run has left, but for its timing."""
-    record, lines = RunRecord.read(folder), rows_of(folder / "metrics.jsonl")
+    record = RunRecord.read(folder)
+    lines = rows_of(folder / "metrics.jsonl")
     steps = [line["updates"] for line in lines if line["kind"] == "update"]
     assert steps == sorted(set(steps))
     episodes = [Episode.load(path) for path in sorted(folder.glob("episodes/*.npz"))]
@@ -72,7 +73,8 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(run, tmp_path,
     at_call(monkeypatch, Budget, "charge", 71, lambda: signal.raise_signal(signal.SIGTERM))
     assert run(*ONLINE) == 128 + signal.SIGTERM
     record = RunRecord.read(folder := only_run(tmp_path / "runs"))
-    assert (record.status, record.interactions) == ("stopped", 142)
+    assert record.status == "stopped"
+    assert record.interactions == 142
 
     for owner, name, number in ((Checkpoints, "save", 4), (ResumeFolder, "save", 7)):
         at_call(monkeypatch, owner, name, number, kill)
@@ -109,7 +111,9 @@ def test_a_run_keeps_the_controller_that_auto_first_chose(run, tmp_path, monkeyp
     monkeypatch.setenv(weights.AUTO_CHOICE, "groot")  # the network is back
     assert run(*command) == ""
     record = RunRecord.read(only_run(tmp_path))
-    assert (record.status, record.config["wbc"], len(record.resumed)) == ("finished", "builtin", 1)
+    assert record.status == "finished"
+    assert record.config["wbc"] == "builtin"
+    assert len(record.resumed) == 1
 
 
 @pytest.mark.parametrize(("array", "job"), [({}, "77"), ({"JOB": "77", "TASK": "3"}, "77_3")])
@@ -123,7 +127,8 @@ def test_slurms_warning_saves_and_requeues_this_job_alone(run, tmp_path, monkeyp
         monkeypatch.setenv(f"SLURM_ARRAY_{name}_ID", value)
     at_call(monkeypatch, Budget, "charge", 2, lambda: signal.raise_signal(signal.SIGUSR1))
     assert run(*OFFLINE) == 128 + signal.SIGUSR1
-    assert ((tmp_path / "asked").read_text(), RunRecord.read(only_run(tmp_path)).updates) == (f"requeue {job}\n", 2)
+    assert (tmp_path / "asked").read_text() == f"requeue {job}\n"
+    assert RunRecord.read(only_run(tmp_path)).updates == 2
 
 
 def test_a_truncated_save_is_named_and_the_checkpoints_still_load(run, stopped):
@@ -139,7 +144,8 @@ def test_a_truncated_save_is_named_and_the_checkpoints_still_load(run, stopped):
 )
 def test_a_full_disk_fails_the_run_which_continues_once_there_is_room(run, stopped, monkeypatch, owner, message):
     """A limit on the size of files stands in for the disk."""
-    usual, save = resource.getrlimit(resource.RLIMIT_FSIZE), owner.save
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    save = owner.save
 
     def on_a_full_disk(*arguments):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, usual[1]))
@@ -151,7 +157,8 @@ def test_a_full_disk_fails_the_run_which_continues_once_there_is_room(run, stopp
     with monkeypatch.context() as patch:
         patch.setattr(owner, "save", on_a_full_disk)
         assert message in run(*OFFLINE)
-    assert (RunRecord.read(stopped).status, list(weights_of(stopped))) == ("failed", [1, 2, 3])
+    assert RunRecord.read(stopped).status == "failed"
+    assert list(weights_of(stopped)) == [1, 2, 3]
     assert run(*OFFLINE) == ""
     with Checkpoints(stopped) as saved:
         assert [saved.load(step)[0]["updates"] for step in saved.steps()] == [*range(1, 8)]
@@ -191,7 +198,8 @@ def test_a_newer_save_is_not_misread(run, stopped, monkeypatch):
 )
 def test_twenty_kills_change_no_bit(tmp_path, agent):
     """Kills fall while it starts, while it trains, while it saves its state and while it saves a checkpoint."""
-    command, rng = ["train", *EASY, *agent], random.Random(0)
+    command = ["train", *EASY, *agent]
+    rng = random.Random(0)
     assert mjxbigym_in(tmp_path, *command, "out=unbroken").returncode == 0
     signs = {
         "start": None,

@@ -37,14 +37,21 @@ def test_an_agent_and_a_task_give_the_papers_settings(train_config):
         "learning_rate": 5e-5,
     }
     assert {key: getattr(config.agent, key) for key in paper} == paper
-    assert (config.preset, config.budget.interactions, config.demos.count, config.num_envs) == ("paper", 101_000, 60, 1)
+    assert config.preset == "paper"
+    assert config.budget.interactions == 101_000
+    assert config.demos.count == 60
+    assert config.num_envs == 1
 
 
 def test_a_run_spends_its_budget_exactly_and_records_its_departures(trained):
     record = RunRecord.read(trained)
-    assert (record.status, record.interactions, record.updates) == ("finished", 41, 41)
+    assert record.status == "finished"
+    assert record.interactions == 41
+    assert record.updates == 41
     assert {"num_envs=3 (paper: 1)", "agent.levels=2 (paper: 3)", "wbc=builtin (paper: groot)"} < set(record.departures)
-    assert (record.config["engine"], record.fingerprint["wbc"], record.demo_seeds) == ("native", "builtin", [1, 2])
+    assert record.config["engine"] == "native"
+    assert record.fingerprint["wbc"] == "builtin"
+    assert record.demo_seeds == [1, 2]
     with Checkpoints(trained) as checkpoints:
         assert checkpoints.steps() == list(range(3, 40, 3))
     assert [(row["interactions"], np.isfinite(row["loss"])) for row in rows_of(trained / "metrics.jsonl")] == [
@@ -62,7 +69,10 @@ def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run,
     assert run("train", *OWN_AGENT, "blank_cameras=true") == ""
     (folder,) = tmp_path.glob("runs/counting/*/*/seed_1")
     record = RunRecord.read(folder)
-    assert (record.status, record.budget_unit, record.interactions, record.updates) == ("finished", "updates", 0, 7)
+    assert record.status == "finished"
+    assert record.budget_unit == "updates"
+    assert record.interactions == 0
+    assert record.updates == 7
     assert "blank_cameras=True (protocol: False)" in record.departures
     assert {(row["brightness"], row["failures"]) for row in rows_of(folder / "metrics.jsonl")} == {(0, 0)}
 
@@ -80,7 +90,9 @@ def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, ru
         shutil.copytree(trained, tmp_path / "online" / copy)
     assert run("train", "agent=deas", *OFFLINE, "budget.updates=5", "agent.batch_size=4", "rollouts=online") == ""
     record = RunRecord.read(next(tmp_path.glob("runs/deas/*/*/seed_1")))
-    assert (record.budget_unit, record.interactions, record.updates) == ("updates", 41, 5)
+    assert record.budget_unit == "updates"
+    assert record.interactions == 41
+    assert record.updates == 5
     assert [(source["agent"], source["episodes"], source["rewarded"]) for source in record.rollouts] == [
         ("cqn_as", 3, 0)
     ]
@@ -89,7 +101,9 @@ def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, ru
     assert "5 updates + 41 interactions" in run("evaluate", "episodes=1", "video=false")
     for name in ("summary.csv", "checkpoints.csv", "results.jsonl"):
         row = {key: str(value) for key, value in rows_of(tmp_path / "scores" / name)[0].items()}
-        assert (row["budget_unit"], row["interactions"], row["updates"]) == ("updates", "41", "5")
+        assert row["budget_unit"] == "updates"
+        assert row["interactions"] == "41"
+        assert row["updates"] == "5"
 
 
 def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, tmp_path):
@@ -121,4 +135,6 @@ def test_training_runs_on_mjx(run, tmp_path, engine):
     assert run("train", *TINY, f"engine={engine}", "num_envs=2", "budget.interactions=11") == ""
     (record,) = tmp_path.rglob("run.json")
     record = RunRecord.read(record.parent)
-    assert (record.status, record.interactions, record.fingerprint["engine"]) == ("finished", 11, engine)
+    assert record.status == "finished"
+    assert record.interactions == 11
+    assert record.fingerprint["engine"] == engine

@@ -30,14 +30,16 @@ def pelvis_paths(wbc, physics):
     env = mjxbigym.make("reach_target_single", len(COMMANDS), "native", wbc, physics)
     physical = np.tile(actions.standing_action(20), (len(COMMANDS), 1))
     physical[:, :4] = list(COMMANDS.values())
-    start, action = env.reset([0] * len(COMMANDS)), env.normalize_action(physical)
+    start = env.reset([0] * len(COMMANDS))
+    action = env.normalize_action(physical)
     _, qpos = jax.lax.scan(lambda state, _: (env.step(state, action), state.qpos[:, :6]), start, length=401)
     return dict(zip(COMMANDS, np.swapaxes(np.float64(qpos), 0, 1), strict=True))
 
 
 def motion(path):
     """Mean forward and leftward speed, height and yaw rate over steps 100 to 399."""
-    (vx, vy, _, _, _, turn), yaw = 50 * np.diff(path[100:], axis=0).T, path[101:, 5]
+    (vx, vy, _, _, _, turn) = 50 * np.diff(path[100:], axis=0).T
+    yaw = path[101:, 5]
     return np.mean(
         [vx * np.cos(yaw) + vy * np.sin(yaw), vy * np.cos(yaw) - vx * np.sin(yaw), path[101:, 2], turn], axis=1
     )

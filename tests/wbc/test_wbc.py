@@ -9,6 +9,7 @@ import mjxbigym
 from mjxbigym.errors import UserError
 from mjxbigym.sim import pelvis
 from mjxbigym.sim.scene import build_scene
+from mjxbigym.types import take
 from mjxbigym.wbc import builtin, groot
 from mjxbigym.wbc.controller import STANCE, Command, ControllerState, control
 from mjxbigym.wbc.network import Networks
@@ -18,8 +19,10 @@ from mjxbigym.wbc.weights import load_controller
 @pytest.fixture(scope="module")
 def histories(groot_folder):
     """What the networks see while robots walk, turn, squat, lean and wave at random, and just after a reset."""
-    env, rng = mjxbigym.make("dishwasher_close", 8, "native", "groot"), np.random.default_rng(0)
-    state, seen = env.reset(range(8)), []
+    env = mjxbigym.make("dishwasher_close", 8, "native", "groot")
+    rng = np.random.default_rng(0)
+    state = env.reset(range(8))
+    seen = []
     for step in range(200):
         if step % 50 == 0:
             action = np.float32(rng.uniform(-1, 1, (8, 21)) * np.r_[1, 1, 0.5, 1, 1, [0.2] * 16])
@@ -39,10 +42,14 @@ def test_network_equals_onnx_runtime(groot_folder, histories, name):
 
 
 def test_gyroscope_and_gravity_equal_mujocos():
-    model, rng = build_scene([]), np.random.default_rng(0)
-    data, velocity, body = mujoco.MjData(model), np.zeros(6), model.body("pelvis").id
+    model = build_scene([])
+    rng = np.random.default_rng(0)
+    data = mujoco.MjData(model)
+    velocity = np.zeros(6)
+    body = model.body("pelvis").id
     for _ in range(5):
-        data.qpos[3:6], data.qvel[:6] = rng.uniform(-3, 3, 3), rng.normal(size=6)
+        data.qpos[3:6] = rng.uniform(-3, 3, 3)
+        data.qvel[:6] = rng.normal(size=6)
         mujoco.mj_forward(model, data)
         mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, body, velocity, 1)
         assert_allclose(pelvis.angular_velocity(data.qpos, data.qvel), velocity[:3], atol=1e-5)
@@ -54,7 +61,8 @@ def constant_networks(balance, walk):
 
 
 def drive(networks, commands):
-    state, rest = ControllerState.cleared(1), np.zeros((1, 39), np.float32)
+    state = ControllerState.cleared(1)
+    rest = np.zeros((1, 39), np.float32)
     for vx, vy, wz, height, pitch in commands:
         state, targets = control(
             networks, state, rest, rest, Command(*map(np.float32, ([[vx, vy, wz]], [height], [pitch])))
@@ -94,3 +102,20 @@ def test_builtin_weights_round_trip_and_a_cut_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(UserError, match="corrupt"):
         builtin.load_builtin(path)
+
+
+def test_on_a_cpu_the_batch_size_changes_no_bit():
+    networks = load_controller("builtin").networks
+    rng = np.random.default_rng(0)
+    like = (
+        ControllerState.cleared(8),
+        np.zeros((8, 39)),
+        np.zeros((8, 39)),
+        Command(np.zeros((8, 3)), *np.zeros((2, 8))),
+    )
+    inputs = jax.tree.map(lambda field: np.float32(rng.normal(0, 0.3, field.shape)), like)
+    step = jax.jit(lambda rows: control(networks, *take(inputs, rows)))
+    inputs = jax.device_put(inputs)
+    for size in (1, 3, 20):
+        rows = np.arange(size) % 8
+        jax.tree.map(np.testing.assert_array_equal, step(rows), take(step(np.arange(8)), rows))

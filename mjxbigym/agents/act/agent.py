@@ -48,7 +48,8 @@ class ACTConfig(ImitationConfig):
 class ACT(Imitator):
     def __init__(self, config: ACTConfig, action_size: int):
         super().__init__(config)
-        self.config, self._chunk_shape = config, (config.sequence_length, action_size)
+        self.config = config
+        self._chunk_shape = (config.sequence_length, action_size)
         layer = partial(Layer, config.heads, config.hidden_width, config.dropout)
         self.style: Any = StyleEncoder(layer, config.encoder_layers, config.width, config.latent_size)
         self.policy: Any = Policy(
@@ -62,7 +63,8 @@ class ACT(Imitator):
         return {"policy": policy, "style": self.style.init(style_key, state, chunk, jnp.ones(chunk.shape[:2], bool))}
 
     def loss(self, head: Params, maps: jax.Array, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
-        (style_key, z_key, policy_key), state = jax.random.split(key, 3), batch.observation.state
+        (style_key, z_key, policy_key) = jax.random.split(key, 3)
+        state = batch.observation.state
         mean, log_variance = self.style.apply(
             head["style"], state, batch.action, batch.valid, rngs={"dropout": style_key}
         )

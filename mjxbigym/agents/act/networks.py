@@ -61,7 +61,8 @@ class Policy(nn.Module):
     @nn.nowrap
     def _tokens(self, maps: jax.Array) -> jax.Array:
         """[B, camera, size, size, width]. Several frames are joined along the channels, as RoboBase does."""
-        (batch, cameras, frames, side, *_), size = maps.shape, -(-maps.shape[3] // self.patch)
+        (batch, cameras, frames, side, *_) = maps.shape
+        size = -(-maps.shape[3] // self.patch)
         padded = jnp.pad(maps, [(0, 0)] * 3 + [(0, size * self.patch - side)] * 2 + [(0, 0)])
         patches = padded.reshape(batch, cameras, frames, size, self.patch, size, -1).transpose(0, 1, 3, 5, 2, 4, 6)
         by_frame = Dense(self.width)(patches.reshape(batch, cameras, size, size, frames, -1))

@@ -14,7 +14,7 @@ Tokens = tuple[jax.Array, jax.Array | np.ndarray]  # [B, n, width], and their po
 
 
 class Layer(nn.Module):
-    """Of an encoder or, given a `memory` to attend to, of a decoder."""
+    """An encoder layer or, given a `memory` to attend to, a decoder layer."""
 
     heads: int
     hidden_width: int
@@ -32,7 +32,8 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def _attend(self, queries: jax.Array, tokens: Tokens, visible: jax.Array | None) -> jax.Array:
-        width, (x, positions) = queries.shape[-1], tokens
+        width = queries.shape[-1]
+        (x, positions) = tokens
         query, key, value = (
             _Dense(width)(y).reshape(*y.shape[:2], self.heads, -1) for y in (queries, x + positions, x)
         )

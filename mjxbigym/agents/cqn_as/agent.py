@@ -101,7 +101,8 @@ class CQNAS:
 
     def gradients(self, state: CQNASState, batch: Batch, key: jax.Array) -> tuple[Params, Metrics]:
         """The gradients of the whole batch, whether or not it is taken in microbatches."""
-        samples, demos = len(batch.reward), jnp.maximum(batch.demo.sum(), 1)
+        samples = len(batch.reward)
+        demos = jnp.maximum(batch.demo.sum(), 1)
 
         def of_microbatch(rows: tuple[Batch, jax.Array]) -> tuple[Params, Metrics]:
             target = self.target(state, *rows)

@@ -57,7 +57,8 @@ class _Stream(nn.Module):
     def setup(self) -> None:
         self.img = [_Dense(width) for width in (self.hidden_width, self.hidden_width, self.feature_width)]
         self.img_norm = [LayerNorm(then) for then in (nn.silu, nn.silu, nn.tanh)]
-        self.prop, self.prop_norm = _Dense(self.feature_width), LayerNorm(nn.tanh)
+        self.prop = _Dense(self.feature_width)
+        self.prop_norm = LayerNorm(nn.tanh)
         self.mlp = [_StepInput(self.hidden_width), _Dense(self.hidden_width)]
         self.mlp_norm = [LayerNorm(nn.silu) for _ in self.mlp]
         self.gru = GRUWeights(self.hidden_width)

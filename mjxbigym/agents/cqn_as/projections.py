@@ -14,7 +14,8 @@ def reference_projection(support: jax.Array, reward: jax.Array, discount: jax.Ar
 
     That creates mass. With no reward it happens to the middle atom at every step.
     """
-    position, atoms = _backed_up(support, reward, discount), len(support)
+    position = _backed_up(support, reward, discount)
+    atoms = len(support)
     nearest = jnp.round(position)
     exact = (abs(position - nearest) < 1e-4) & (nearest > 0) & (nearest < atoms - 1)
     doubled = _nearness(nearest - 1, atoms) + _nearness(nearest + 1, atoms)

@@ -11,7 +11,8 @@ def zoom(centre: jax.Array, chosen: jax.Array, level: int, bins: int) -> jax.Arr
 
 def encode(action: jax.Array, levels: int, bins: int) -> tuple[jax.Array, jax.Array]:
     """For actions [B, ...]: each level's bin, and the centre that the critic is given there. Both are [B, L, ...]."""
-    centre, path = jnp.zeros_like(action), []
+    centre = jnp.zeros_like(action)
+    path = []
     for level in range(levels):
         width = 2 / bins ** (level + 1)
         chosen = jnp.clip(jnp.floor((action - centre) / width + bins / 2), 0, bins - 1).astype(jnp.int32)

@@ -34,7 +34,7 @@ class Critic(nn.Module):
 
     @nn.compact
     def __call__(self, embedding: jax.Array, chunk: jax.Array) -> jax.Array:
-        """Both heads' logits [B, 2, bins] for a `chunk` [B, T, A] of actions."""
+        """Return both heads' logits [B, 2, bins] for a `chunk` [B, T, A] of actions."""
         x = jnp.concatenate([embedding, chunk.reshape(len(chunk), -1)], axis=1)
         return jnp.stack([_CriticHead(self.width, self.bins, name=head)(x) for head in ("q1", "q2")], axis=1)
 

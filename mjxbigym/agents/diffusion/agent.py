@@ -58,7 +58,8 @@ class DiffusionState(struct.PyTreeNode):
 class DiffusionPolicy(Imitator):
     def __init__(self, config: DiffusionConfig, action_size: int):
         super().__init__(config, optax.clip_by_global_norm(config.gradient_limit))
-        self.config, self._chunk_shape = config, (config.sequence_length, action_size)
+        self.config = config
+        self._chunk_shape = (config.sequence_length, action_size)
         self.features: Any = Features(config.keypoints, config.state_width)
         self.unet: Any = UNet(tuple(config.widths), config.step_width)
         self.schedule = Schedule(config.noise_steps)
@@ -85,7 +86,8 @@ class DiffusionPolicy(Imitator):
 
     def update(self, state: DiffusionState, batch: Batch, key: jax.Array) -> tuple[DiffusionState, Metrics]:
         """The average warms up as in the original, so that it forgets the first weights."""
-        (learning, metrics), updates = super().update(state.learning, batch, key), state.updates + 1
+        (learning, metrics) = super().update(state.learning, batch, key)
+        updates = state.updates + 1
         rate = jnp.maximum(updates**-0.75, 1 - self.config.average_decay)
         average = optax.incremental_update(learning.params, state.average, rate)
         return DiffusionState(learning, average, updates), metrics
@@ -94,7 +96,8 @@ class DiffusionPolicy(Imitator):
         return state.average | {"frozen": state.learning.frozen}
 
     def plan(self, params: Params, observation: Observation, keys: jax.Array) -> jax.Array:
-        maps, head = self.see(params["resnet"], params["frozen"], observation.rgb), params["head"]
+        maps = self.see(params["resnet"], params["frozen"], observation.rgb)
+        head = params["head"]
         features = self.features.apply(head["features"], maps, observation.state)
         noise = jax.vmap(lambda key: jax.random.normal(key, self._chunk_shape))(keys)
 

@@ -40,7 +40,8 @@ class UNet(nn.Module):
         def two_blocks(x: jax.Array, width: int) -> jax.Array:
             return _Block(width)(_Block(width)(x, condition), condition)
 
-        x, skips = chunk, []
+        x = chunk
+        skips = []
         for stage, width in enumerate(self.widths, 1):
             skips.append(x := two_blocks(x, width))
             x = _convolve(x, width, 3, 1, stride=2) if stage < len(self.widths) else two_blocks(x, width)
@@ -66,7 +67,7 @@ def _unit(x: jax.Array, width: int) -> jax.Array:
 
 
 def _convolve(x: jax.Array, width: int, taps: int, border: int, stride: int = 1) -> jax.Array:
-    """Along the steps of `x` [B, T, C], as one product over its windows."""
+    """Convolve along the steps of `x` [B, T, C], as one matmul over its windows."""
     padded = jnp.pad(x, ((0, 0), (border, border), (0, 0)))
     span = padded.shape[1] - taps + 1
     return Dense(width)(jnp.concatenate([padded[:, tap : tap + span : stride] for tap in range(taps)], axis=-1))

@@ -20,7 +20,7 @@ class Schedule:
     def sample(
         self, predict_noise: Callable[[jax.Array, jax.Array], jax.Array], noise: jax.Array, visits: int
     ) -> jax.Array:
-        """With no further randomness. Ten `visits` of 100 steps are to 90, 80, ..., 0."""
+        """Denoise with no further randomness (DDIM). With ten `visits` among 100 steps, it visits 90, 80, ..., 0."""
         steps = np.arange(visits)[::-1] * (len(self._signal) // visits)
 
         def denoise(x: jax.Array, visit: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:

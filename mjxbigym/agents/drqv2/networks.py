@@ -26,6 +26,6 @@ class Critic(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array, state: jax.Array, action: jax.Array) -> jax.Array:
-        """Both heads' logits, [B, 2, atoms]."""
+        """Return both heads' logits, [B, 2, atoms]."""
         x = jnp.concatenate([Trunk(self.feature_width, name="trunk")(features, state), action], axis=1)
         return jnp.stack([Perceptron(self.hidden_width, self.atoms, name=head)(x) for head in ("q1", "q2")], axis=1)

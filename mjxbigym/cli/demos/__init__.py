@@ -22,7 +22,8 @@ def _demos(settings: DictConfig) -> None:
     from mjxbigym.wbc.weights import AUTO_CHOICE, fetch_controller
 
     command = to_dataclass(settings, DemosCommand)
-    tasks, handle = [command.task] if command.task else list(TASKS), partial(handle_task, command)
+    tasks = [command.task] if command.task else list(TASKS)
+    handle = partial(handle_task, command)
     if (jobs := min(command.jobs, len(tasks))) == 1:
         rows = list(map(handle, tasks))
     else:

@@ -71,7 +71,8 @@ def handle_task(command: DemosCommand, task: str) -> Row:
         demos, snapshots = replace(command.demos, count=count).load(env)
     else:
         found = find_rollouts(Path(command.rollouts).expanduser(), env)
-        source, demos = "rollouts", [episode for run in found for episode in run.episodes][:count]
+        source = "rollouts"
+        demos = [episode for run in found for episode in run.episodes][:count]
         snapshots = [{} for _ in demos]
     if command.action == "verify":
         return row | _verify(env, demos, snapshots)

@@ -73,14 +73,19 @@ def _versions() -> tuple[Verdict, str]:
 def _simulation() -> tuple[Verdict, str]:
     """The robot stands up, and its head camera shows the sphere where MuJoCo's own ray casting finds it."""
     env = make("reach_target_single", wbc="builtin")
-    state, data = env.reset([0]), mujoco.MjData(env.model)
-    data.qpos, data.mocap_pos = state.qpos[0], state.physics.mocap_pos[0]
+    state = env.reset([0])
+    data = mujoco.MjData(env.model)
+    data.qpos = state.qpos[0]
+    data.mocap_pos = state.physics.mocap_pos[0]
     mujoco.mj_forward(env.model, data)
     if abs(data.qpos[2] - STANDING_HEIGHT) > 0.02:
         raise UserError(f"The pelvis settles at {data.qpos[2]:.3f} m, not at {STANDING_HEIGHT} m.")
     red, green, _ = np.moveaxis(np.asarray(env.observe(state).rgb[0, 0], float), -1, 0)
-    drawn, cast = red > 3 * green + 10, np.zeros(red.shape, bool)
-    camera, geom, middle = data.camera("head"), np.zeros(1, np.int32), (len(red) - 1) / 2
+    drawn = red > 3 * green + 10
+    cast = np.zeros(red.shape, bool)
+    camera = data.camera("head")
+    geom = np.zeros(1, np.int32)
+    middle = (len(red) - 1) / 2
     focal = len(red) / 2 / np.tan(np.radians(env.model.camera("head").fovy[0] / 2))
     for row, column in np.ndindex(red.shape):
         ray = camera.xmat.reshape(3, 3) @ (column - middle, middle - row, -focal)

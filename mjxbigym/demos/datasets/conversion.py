@@ -25,14 +25,18 @@ class Agreement:
 
 class Converter:
     def __init__(self, env: Env, action_ranges: np.ndarray):
-        self._env, self._ranges, self._data = env, action_ranges, mujoco.MjData(env.model)
+        self._env = env
+        self._ranges = action_ranges
+        self._data = mujoco.MjData(env.model)
         rules = [rule.bind(env.model) for rule in (env.task.goal, *(lamp.goal for lamp in env.task.lamps))]
         self._rules = jax.jit(jax.vmap(lambda physics: jax.numpy.stack([rule(physics) for rule in rules])))
         self._proprioception = jax.jit(env.sensors.proprioception)
 
     def convert(self, recorded: Recorded) -> tuple[Episode, Agreement]:
         self._check(recorded)
-        env, state, qpos = self._env, recorded.states[STATE], recorded.states["full_qpos"]
+        env = self._env
+        state = recorded.states[STATE]
+        qpos = recorded.states["full_qpos"]
         if (qvel := recorded.states.get("full_qvel")) is None:  # the policy sees only those that the state has
             qvel = np.zeros((len(qpos), env.model.nv))
             qvel[:, env.sensors.joints] = state[:, len(env.sensors.joints) : 2 * len(env.sensors.joints)]
@@ -58,7 +62,8 @@ class Converter:
         return episode, Agreement(same_state, met[-HOLD_STEPS:, 0] if reward > 0 else np.zeros(0, bool))
 
     def _check(self, recorded: Recorded) -> None:
-        env, columns = self._env, recorded.states | recorded.steps
+        env = self._env
+        columns = recorded.states | recorded.steps
         widths = {
             STATE: env.sensors.proprioception_size,
             "action": env.action_size,
@@ -102,7 +107,9 @@ class Converter:
 
     def _judge(self, qpos: np.ndarray, mocap_pos: np.ndarray) -> np.ndarray:
         """Whether the goal, and each lamp's, is met in each row."""
-        model, data, rows = self._env.model, self._data, []
+        model = self._env.model
+        data = self._data
+        rows = []
         data.mocap_pos = mocap_pos
         for row in qpos:
             data.qpos = row
@@ -122,7 +129,8 @@ def _blocks(rows: int) -> np.ndarray:
 
 def _lit(met: np.ndarray) -> np.ndarray:
     """As in the environment, a lamp changes only on steps where all before it are lit."""
-    lit, changeable = np.zeros_like(met), np.ones(len(met), bool)
+    lit = np.zeros_like(met)
+    changeable = np.ones(len(met), bool)
     for lamp in range(met.shape[1]):
         latest = np.maximum.accumulate(np.where(changeable, np.arange(len(met)), -1))
         lit[:, lamp] = met[latest, lamp] & (latest >= 0)

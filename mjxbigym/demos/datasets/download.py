@@ -9,7 +9,8 @@ from mjxbigym.runtime.downloads import download
 from mjxbigym.runtime.files import replacing
 from mjxbigym.runtime.progress import progress_bar, say
 
-REPOSITORY, REVISION = "SWIRL-Lab/bigym-g1-native60", "4c3e4414aaf74540899de0b9e82239ef927c9710"
+REPOSITORY = "SWIRL-Lab/bigym-g1-native60"
+REVISION = "4c3e4414aaf74540899de0b9e82239ef927c9710"
 _RECEIPT = ".complete"  # in a task's folder, with the digest of what was downloaded
 
 
@@ -39,7 +40,8 @@ def is_published(dataset: Dataset) -> bool:
 def _download(task: str, root: Path) -> None:
     import huggingface_hub as hub
 
-    api, where = hub.HfApi(os.environ.get("HF_ENDPOINT")), {"repo_type": "dataset", "revision": REVISION}
+    api = hub.HfApi(os.environ.get("HF_ENDPOINT"))
+    where = {"repo_type": "dataset", "revision": REVISION}
     listed = api.list_repo_tree(REPOSITORY, task, recursive=True, **where)  # type: ignore[arg-type]
     sizes = {entry.path: entry.size for entry in listed if isinstance(entry, hub.RepoFile)}
     say(f"The human demonstrations of {task} take {sum(sizes.values()) / 1e9:.1f} GB in {root / task}.")

@@ -69,7 +69,9 @@ def export(
 
 def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, folder: Path) -> tuple[Any, Any]:
     """The data files and the table of episodes. Returns the statistics and the features."""
-    listing, numbers, levels = [], defaultdict(list), dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
+    listing = []
+    numbers = defaultdict(list)
+    levels = dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
     file_number, first, writer = 0, 0, None
     with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
         for number, episode in enumerate(episodes):
@@ -81,7 +83,8 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
             writer = writer or pq.ParquetWriter(path, table.schema)
             writer.write_table(table)
             if path.stat().st_size > _FILE_MEGABYTES * 2**20 or number == len(episodes) - 1:
-                writer, file_number = writer.close(), file_number + 1
+                writer = writer.close()
+                file_number = file_number + 1
 
             stats = describe(columns, counts, len(table))
             listing.append(
@@ -135,7 +138,8 @@ def _as_arrow(column: np.ndarray) -> pa.Array:
 
 def _images(env: Env, episode: Episode) -> tuple[dict[str, pa.Array], Arrays]:
     """Each camera's PNG files, and how often each level of each channel occurs in them."""
-    files, counts = defaultdict(list), dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
+    files = defaultdict(list)
+    counts = dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
     for rgb in episode.render(env, lambda states: env.observe(states).rgb, batch=_BATCH):
         for name, frames in zip(reading.IMAGES, np.swapaxes(rgb, 0, 1), strict=True):
             for image in map(Image.fromarray, frames):

@@ -26,7 +26,8 @@ ALIGNMENT = "meta/alignment.json"
 STARTS = "meta/episode_init_states.json"
 STATE = "observation.state"
 IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
-OF_STATES, OF_STEPS = (STATE, "full_qpos", "full_qvel"), ("action", "reward", "discount")
+OF_STATES = (STATE, "full_qpos", "full_qvel")
+OF_STEPS = ("action", "reward", "discount")
 ALIGNMENT_VERSION = 2
 STATES_DIGEST = "full_qpos_digest"  # in the start of each episode of our exports, to say which episode it belongs to
 
@@ -62,7 +63,8 @@ class Dataset:
             )
         self.metadata = self._json(METADATA)
         with self._reading(METADATA):
-            theirs, ranges = self.metadata["task"]["task_name"], self.metadata["action_stats"]
+            theirs = self.metadata["task"]["task_name"]
+            ranges = self.metadata["action_stats"]
             self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
             self.source = str(self.metadata.get("mjxbigym", {}).get("source", "local"))  # our exports say it
         if not np.isfinite(self.action_ranges).all():
@@ -140,7 +142,8 @@ class Dataset:
 
     def _from_parquet(self, count: int | None) -> Iterator[Recorded]:
         """Episodes are found by their own column, so the table of episodes is not needed."""
-        places, frames = dict[int, list[Path]](), 0
+        places = dict[int, list[Path]]()
+        frames = 0
         for path in self._files():
             numbers = self._columns(path, ["episode_index"])["episode_index"]
             frames += len(numbers)
@@ -200,7 +203,8 @@ class Dataset:
     def _columns(self, path: Path, names: list[str], episode: int | None = None) -> Arrays:
         """Each as [rows, width], whether it was stored as lists or as scalars."""
         with self._reading(path), pq.ParquetFile(path) as file:
-            present, parts = [name for name in names if name in file.schema_arrow.names], []
+            present = [name for name in names if name in file.schema_arrow.names]
+            parts = []
             for row_group in range(file.num_row_groups):
                 wanted = _numbers(file.read_row_group(row_group, ["episode_index"])["episode_index"])[:, 0] == episode
                 if episode is None or wanted.any():

@@ -22,7 +22,7 @@ _UPSTREAM_ACTUATORS = 37
 
 
 def to_snapshot(state: EnvState) -> Arrays:
-    """Of one row. The actuators' targets are zeros, since the first step overwrites all that act."""
+    """Convert one row of state. The actuators' targets are zeros, since the first step overwrites all that act."""
     physics = {f"init_{name}": np.float64(getattr(state.physics, name)) for name in ("qpos", "qvel", "qacc_warmstart")}
     controller = {key: np.asarray(getattr(state.controller, name)) for name, key in _CONTROLLER.items()}
     controller[_CONTROLLER["history"]] = controller[_CONTROLLER["history"]].reshape(HISTORY, -1)
@@ -34,7 +34,7 @@ def to_snapshot(state: EnvState) -> Arrays:
 
 
 def from_snapshot(env: Env, episode: Episode, snapshot: Arrays) -> EnvState | None:
-    """One row, on the host. None if the data has no snapshot."""
+    """Return one row of state on the host, or None if the data has no snapshot."""
     if not {"init_qpos", "init_qvel", *_CONTROLLER.values()} <= snapshot.keys():
         return None
     cleared = ControllerState.cleared(1)

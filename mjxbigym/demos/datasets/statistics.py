@@ -12,7 +12,7 @@ _NAMES = ("mean", "std", "min", "max", *(f"q{percent:02}" for percent in _PERCEN
 
 
 def describe(columns: Arrays, histograms: Arrays, rows: int) -> dict[str, dict[str, Any]]:
-    """Of `columns` [rows, width] by entry, and of images by channel, from how often each level occurs [3, 256]."""
+    """Give statistics of `columns` [rows, width] by entry, and of images by channel from their histograms [3, 256]."""
     found = {name: _of_image(counts) for name, counts in histograms.items()}
     found |= {name: _of_numbers(column.astype(float)) for name, column in columns.items()}
     return {name: _listed(values) | {"count": [rows]} for name, values in found.items()}
@@ -23,7 +23,7 @@ def _of_numbers(x: np.ndarray) -> list[np.ndarray]:
 
 
 def _of_image(counts: np.ndarray) -> list[np.ndarray]:
-    """From 0 to 1, and shaped (3, 1, 1)."""
+    """Return an image's statistics, scaled to [0, 1] and shaped (3, 1, 1)."""
     levels = np.broadcast_to(np.arange(256) / 255, counts.shape)
     mean = np.average(levels, 1, counts)
     spread = np.sqrt(np.average((levels - mean[:, None]) ** 2, 1, counts))

@@ -75,7 +75,9 @@ def _code_digest(module: str) -> str:
 
 class ScriptedPolicy(Policy):
     def __init__(self, env: Env):
-        self._env, self._arms, self._script = env, arms_model(), script_of(env.task)
+        self._env = env
+        self._arms = arms_model()
+        self._script = script_of(env.task)
         self._playing: dict[int, tuple[Operator, Script]] = {}
 
     def begin(self, slot: int, seed: int) -> None:

@@ -56,6 +56,7 @@ class Arms:
     def targets(self, gravity: np.ndarray) -> np.ndarray:
         """Servo targets that hold the pose, raised by the sag that `gravity` [3] would cause."""
         model, data = self._configuration.model, self._configuration.data
-        model.opt.gravity, torque = gravity, np.empty(model.nv)
+        model.opt.gravity = gravity
+        torque = np.empty(model.nv)
         mujoco.mj_rne(model, data, 0, torque)
         return data.qpos + torque / model.actuator_gainprm[:, 0]

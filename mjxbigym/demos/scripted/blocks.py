@@ -19,7 +19,9 @@ from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, march, pointing
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
-_GAP, _EDGE, _DIP = 0.085, 0.05, 0.8
+_GAP = 0.085
+_EDGE = 0.05
+_DIP = 0.8
 _ROUND_THE_TABLES = [(0.08, 0.55), (0.35, 0.98), (1.75, 0.98), (2.03, 0.55)]
 
 

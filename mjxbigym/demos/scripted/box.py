@@ -40,13 +40,15 @@ def pick_box(operator: Operator) -> Script:
         *(carry_hand(operator, side, (0.22, OUTWARDS[side] * 0.25, 0.1)) for side in SIDES),
     )
     yield from walk_to(operator, stance, yaw)
-    operator.height, operator.pitch = 0.66, 0.1
+    operator.height = 0.66
+    operator.pitch = 0.1
     yield from hands(BOX_HALF[pair] + 0.09, speed=0.18)
     yield from hands(BOX_HALF[pair] - _SQUEEZE, speed=0.15)
     yield from wait(0.2)
     for side in SIDES:
         carry(operator, side)
-    operator.height, operator.pitch = STANDING_HEIGHT, -0.1
+    operator.height = STANDING_HEIGHT
+    operator.pitch = -0.1
     yield from wait(0.5)
     yield from _shift_both(operator, 0.04 * UP)
     # The controller cannot walk backwards with the load at arm's length.

@@ -32,13 +32,15 @@ def load_cutlery(operator: Operator) -> Script:
         carry(operator, "left")
         mouth = operator.point("dishwasher/basket", (0.203, along, 0.42))
         yield from stand_by(operator, "left", mouth, ahead=0.3, aside=0.2, yaw=0.7)
-        operator.height, operator.pitch = 0.52, 0.3
+        operator.height = 0.52
+        operator.pitch = 0.3
         upright = turn_onto(operator.body(item)[1][:, 1], UP)
         yield from move_held(operator, "left", item, mouth + 0.2 * UP, upright)
         yield from position_held(operator, "left", item, mouth + 0.13 * UP, turn_onto(operator.body(item)[1][:, 1], UP))
         yield from shift_hand(operator, "left", -0.06 * UP, speed=0.15)
         yield from release(operator, "left", 0.05)
-        operator.height, operator.pitch = STANDING_HEIGHT, 0
+        operator.height = STANDING_HEIGHT
+        operator.pitch = 0
         yield from together(carry_hand(operator, "left", (0.24, 0.2, 0.3)), wait(1.1))
 
 
@@ -60,8 +62,9 @@ def flip_spoon(operator: Operator) -> Script:
 
 
 def _take(operator: Operator, side: str, item: str, dip: float) -> Script:
-    """With the fingers' width along its length."""
-    length, ahead = operator.body(item)[1][:, 1], pointing(dip=dip + operator.vary(0.04)[0])[:, 0]
+    """Grasp the piece with the fingers' width along its length."""
+    length = operator.body(item)[1][:, 1]
+    ahead = pointing(dip=dip + operator.vary(0.04)[0])[:, 0]
     across = np.cross(length, ahead) / np.linalg.norm(np.cross(length, ahead))
     orientation = np.stack([ahead, across, np.cross(ahead, across)], axis=1)
     yield from grasp(operator, side, operator.point(item, _HEADS[item]) - 0.018 * ahead, orientation, gap=0.05)

@@ -17,14 +17,16 @@ from mjxbigym.wbc.controller import STANDING_HEIGHT
 _LANE = -0.59  # the y along which the robot walks, clear of the door's edge
 _TURNED = 0.95  # the yaw at the trays
 _PITCH, _LEAN = 0.6, 0.35  # the pitch asked of the controller, and what it gives
-_PUSHING_HEIGHT, _SQUATTING_HEIGHT = 0.66, 0.45
+_PUSHING_HEIGHT = 0.66
+_SQUATTING_HEIGHT = 0.45
 
 
 def close_dishwasher(operator: Operator) -> Script:
     operator.grip.update(left=1, right=1)
     yield from _push_trays(operator)
     yield from _reach_under_door(operator)
-    operator.height, operator.pitch = STANDING_HEIGHT, 0
+    operator.height = STANDING_HEIGHT
+    operator.pitch = 0
     yield from wait_for(lambda: _pelvis(operator)[2] >= 0.6)
     yield from unsteadily(operator, follow_lane(operator, _LANE - 0.03, 0, lambda _: 0.25))
 
@@ -48,7 +50,8 @@ def _push_trays(operator: Operator) -> Script:
 def _crouch_when_turned(operator: Operator) -> Script:
     """No sooner, because the robot is slow to turn in a crouch."""
     yield from wait_for(lambda: operator.stance()[2] >= _TURNED / 2)
-    operator.height, operator.pitch = _PUSHING_HEIGHT, _PITCH
+    operator.height = _PUSHING_HEIGHT
+    operator.pitch = _PITCH
 
 
 def _reach_under_door(operator: Operator) -> Script:

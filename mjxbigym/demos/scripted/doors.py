@@ -38,7 +38,8 @@ def _pull_ajar(operator: Operator, side: str) -> Script:
 
 def _push_wide(operator: Operator, side: str) -> Script:
     """Reach under the door, and sweep it round from inside."""
-    out, ajar = OUTWARDS[side], operator.joint(_DOORS[side])
+    out = OUTWARDS[side]
+    ajar = operator.joint(_DOORS[side])
     for height in (1.07, 1.165):
         yield from move_hand(operator, side, _by_door(side, ajar, 0.23, -0.06, height), pointing(out * 0.2, -0.6))
     yield from _swing(operator, side, ajar, 1.6, 0.21, -0.03, 1.165, yaw=(0.2, 0.3), seconds=1)
@@ -73,7 +74,8 @@ def _swing(
     seconds: float = 1.2,
 ) -> Script:
     """Move the hand with the door from one opening to another. `yaw` is the hand's at each, outwards."""
-    (first, turned), steps = operator.aims[side], round(seconds * CONTROL_HZ / operator.pace)
+    (first, turned) = operator.aims[side]
+    steps = round(seconds * CONTROL_HZ / operator.pace)
     lag = first - _by_door(side, start, radius, outside, height)
     for share in np.linspace(0, 1, steps):
         place = _by_door(side, start + share * (end - start), radius, outside, height) + lag * max(1 - 3 * share, 0)

@@ -95,7 +95,7 @@ def move_held(
 
 
 def position_held(operator: Operator, side: str, body: str, place: Vector, turn: np.ndarray | None = None) -> Script:
-    """Like `move_held`, to within a few millimetres."""
+    """Move as `move_held` does, but to within a few millimetres."""
     yield from move_held(operator, side, body, place, turn)
     yield from come_to_rest(operator)
     yield from home_in(operator, side, lambda: place - operator.body(body)[0])

@@ -17,13 +17,17 @@ Script = Iterator[None]  # yields once per control step, after stating its wishe
 Pose = tuple[np.ndarray, np.ndarray]  # position [3] and orientation [3, 3]
 
 # The most that a control may move in a step. Those of the base are the limits of upstream's VR operators.
-_VELOCITY_STEP, _HEIGHT_STEP, _PITCH_STEP = 0.7 / CONTROL_HZ, 0.004, 0.8 / CONTROL_HZ
-_ARM_STEP, _GRIPPER_STEP = 6 / CONTROL_HZ, 0.08
+_VELOCITY_STEP = 0.7 / CONTROL_HZ
+_HEIGHT_STEP = 0.004
+_PITCH_STEP = 0.8 / CONTROL_HZ
+_ARM_STEP = 6 / CONTROL_HZ
+_GRIPPER_STEP = 0.08
 
 
 class Operator:
     def __init__(self, model: mujoco.MjModel, arms: mujoco.MjModel, action_size: int, seed: int):
-        self._model, self._arms = model, Arms(arms)
+        self._model = model
+        self._arms = Arms(arms)
         self._rng = np.random.default_rng(seed)
         self.action = actions.standing_action(action_size)  # physical
         self._has_pitch = action_size > 20
@@ -35,12 +39,15 @@ class Operator:
         self.pace = self._rng.uniform(0.85, 1.15)  # scales every speed, so that no two demonstrations are alike
         # The wishes, which scripts set.
         self.velocity = np.zeros(3)  # forward, leftward, yaw rate
-        self.height, self.pitch = STANDING_HEIGHT, 0.0
+        self.height = STANDING_HEIGHT
+        self.pitch = 0.0
         self.grip = dict(zip(joints.SIDES, self.action[actions.GRIPPERS], strict=True))
         self.aims: dict[str, Pose] = {}  # of each hand, in the world; a hand with none moves with the torso
 
     def look(self, qpos: np.ndarray, xpos: np.ndarray, xmat: np.ndarray) -> None:
-        self._qpos, self._xpos, self._xmat = qpos, xpos, xmat
+        self._qpos = qpos
+        self._xpos = xpos
+        self._xmat = xmat
 
     def move_controls(self) -> None:
         origin, axes = self.body("torso_link")
@@ -77,5 +84,6 @@ class Operator:
 
     def hand(self, side: str) -> Pose:
         """Where the arm's controls put this hand in the world."""
-        (origin, axes), (position, orientation) = self.body("torso_link"), self._arms.hand(side)
+        (origin, axes) = self.body("torso_link")
+        (position, orientation) = self._arms.hand(side)
         return origin + axes @ position, axes @ orientation

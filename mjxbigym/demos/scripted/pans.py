@@ -29,7 +29,8 @@ def saucepan_to_hob(operator: Operator) -> Script:
         stand_by(operator, "right", operator.body("saucepan")[0] - (0, 0.11, 0), ahead=0.47, aside=0.12),
         carry_hand(operator, "right", (0.22, -0.17, 0.1)),
     )
-    operator.height, operator.pitch = 0.46, 0.4
+    operator.height = 0.46
+    operator.pitch = 0.4
     yield from wait(1.5)
     orientation = pointing(heading_of(operator.body("saucepan")[1][:, 1]) + np.pi, 0.1, np.pi / 2)
     handle = operator.point("saucepan", (-0.095, 0, 0.054)) - 0.015 * orientation[:, 0]

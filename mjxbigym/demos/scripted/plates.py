@@ -26,7 +26,7 @@ _PINCH_RADIUS, _GAP = 0.092, 0.036  # the finger tips then pass between the plat
 
 
 def move_plates(operator: Operator, plates: Sequence[str]) -> Script:
-    """With the left hand, the nearer plate first and to the farther slot."""
+    """Move the plates with the left hand. The nearer plate goes first, to the farther slot."""
     order = sorted(plates, key=lambda plate: operator.body(plate)[0][1])
     yield from raise_hands(operator, 0.17)
     for plate, slot in zip(order, (3, 0)[-len(order) :], strict=True):
@@ -53,13 +53,15 @@ def load_plates(operator: Operator) -> Script:
         yield from stand_by(operator, "left", seat, ahead=0.34 if seat[0] > 0.2 else 0.27, aside=0.4, yaw=0.15)
         yield from move_held(operator, "left", plate, (min(seat[0], 0.22), seat[1], 0.95))  # clear of the worktop
         upright = turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0))
-        operator.height, operator.pitch = 0.46, 0.5
+        operator.height = 0.46
+        operator.pitch = 0.5
         yield from move_held(
             operator, "left", plate, np.r_[min(seat[0], 0.24), seat[1], 0.62], upright @ pointing(dip=0.8), speed=0.25
         )
         yield from _lower_between_tines(operator, plate, seat)
         yield from release(operator, "left", 0.04)
-        operator.height, operator.pitch = STANDING_HEIGHT, 0
+        operator.height = STANDING_HEIGHT
+        operator.pitch = 0
         yield from shift_hand(operator, "left", 0.2 * UP)
         yield from together(carry_hand(operator, "left", (0.24, 0.22, 0.3)), wait(1))
 

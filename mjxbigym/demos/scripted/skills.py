@@ -15,7 +15,8 @@ Place = Vector | Callable[[], np.ndarray]  # a point in the world, or a function
 
 _SLOWEST, _FASTEST = 0.1, 0.3  # m/s; the controller barely advances below the first
 _TOP_VELOCITY = np.array([0.35, 0.25, 0.5])
-_LAPSE_STEPS, _VEER = 20, (0.15, 0.2, 0.4)
+_LAPSE_STEPS = 20
+_VEER = (0.15, 0.2, 0.4)
 
 
 def together(*scripts: Script) -> Script:
@@ -49,7 +50,8 @@ def walk_to(operator: Operator, spot: Vector, yaw: float = 0, speed: float = _FA
     for step in itertools.count():
         x, y, heading = operator.stance()
         offset = pointing(heading)[:2, :2].T @ np.subtract(spot, (x, y))
-        distance, turn = np.linalg.norm(offset), math.remainder(yaw - heading, math.tau)
+        distance = np.linalg.norm(offset)
+        turn = math.remainder(yaw - heading, math.tau)
         if distance < 0.03 and abs(turn) < 0.1:
             break
         slowest = _SLOWEST + 0.02 * step / CONTROL_HZ  # grows, in case a load or a lean holds the robot back
@@ -88,7 +90,8 @@ def unsteadily(operator: Operator, walk: Script) -> Script:
 
 def pose_hand(operator: Operator, side: str, offset: Vector, orientation: np.ndarray, seconds: float) -> Script:
     """Bring a hand to a pose in the torso's frame. The arm then keeps still, and the hand moves with the body."""
-    (origin, axes), (position, turned) = operator.body("torso_link"), operator.hand(side)
+    (origin, axes) = operator.body("torso_link")
+    (position, turned) = operator.hand(side)
     start, start_orientation = axes.T @ (position - origin), axes.T @ turned
     turn = Rotation.from_matrix(orientation @ start_orientation.T).as_rotvec()
     for share in _ease(seconds / operator.pace):

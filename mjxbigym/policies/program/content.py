@@ -16,7 +16,8 @@ from mjxbigym.runtime.identity import digest, file_digest
 from mjxbigym.runtime.identity.code import code_of_file, parse, source_digest
 
 TEMPLATE = Path(__file__).with_name("template.txt")  # the `policy.py` that a coding agent starts from
-_MOST_FILES, _MOST_BYTES = 20_000, 10 * 10**9
+_MOST_FILES = 20_000
+_MOST_BYTES = 10 * 10**9
 _NOT_DATA = (".log", ".out", ".err", ".md", ".mp4", ".pyc")
 # A folder that holds one of these is our own output, or a virtual environment.
 _NOT_THE_PROGRAMS = {"run.json", "evaluation.json", "report.html", "budget.json", "pyvenv.cfg", "conda-meta"}

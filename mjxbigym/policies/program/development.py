@@ -65,7 +65,8 @@ class DevelopmentEnv:
             first, last = EVALUATION_SEEDS[0], EVALUATION_SEEDS[-1]
             raise UserError(f"Seeds {first} to {last} are kept for scoring. Develop on others, such as 1 to 60.")
         self._pay(WARMUP_STEPS)
-        self._state, self._interface = self._env.reset([seed]), Interface(self._env, self._kind)
+        self._state = self._env.reset([seed])
+        self._interface = Interface(self._env, self._kind)
         return self._interface.look(self._state, 0)
 
     def step(self, action: object) -> tuple[dict[str, Any], Trial | None]:
@@ -80,8 +81,9 @@ class DevelopmentEnv:
         return obs, None if outcome is None else Trial(outcome == Outcome.SUCCESS, obs["t"], outcome.name.lower())
 
     def run(self, policy: Any, seed: int) -> Trial:
-        """One episode of a `Policy`, in this process."""
-        obs, trial = self.reset(seed), None
+        """Play one episode of a `Policy`, in this process."""
+        obs = self.reset(seed)
+        trial = None
         policy.reset(obs, self.tools)
         while trial is None:
             obs, trial = self.step(policy.act(obs, self.tools))

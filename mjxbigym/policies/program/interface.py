@@ -29,14 +29,16 @@ class Interface:
 
     def __init__(self, env: Env, kind: str):
         check_choice("interface", kind, CALLS)
-        self._env, self._kind = env, kind
+        self._env = env
+        self._kind = kind
         self._limits = actions.physical_ranges(env.task.torso_pitch)
         self._latest = actions.standing_action(env.action_size)
 
     def look(self, state: EnvState, slot: int) -> dict[str, Any]:
         """Return the program's `obs`."""
         self._physics, self._lit = jax.tree.map(lambda rows: np.asarray(rows)[slot, None], (state.physics, state.lit))
-        qpos, sensed = self._physics.qpos[0], np.array(_senses(self._env)(self._physics)[0][0])
+        qpos = self._physics.qpos[0]
+        sensed = np.array(_senses(self._env)(self._physics)[0][0])
         obs = {"t": int(np.asarray(state.steps)[slot]), "time_limit": self._env.task.time_limit}
         obs |= {"fell": bool(np.asarray(state.fell)[slot]), "low_dim_obs": sensed}  # type: ignore[dict-item]
         self._grippers = sensed[-6:-4]
@@ -94,7 +96,8 @@ class Interface:
     def hold_action(self) -> np.ndarray:
         """Stand still and upright, with the arms' latest targets and the grippers as they are."""
         hold = np.zeros_like(self._latest)
-        hold[actions.HEIGHT], hold[actions.GRIPPERS] = STANDING_HEIGHT, self._grippers
+        hold[actions.HEIGHT] = STANDING_HEIGHT
+        hold[actions.GRIPPERS] = self._grippers
         hold[actions.ARMS] = self._latest[actions.ARMS]
         return hold
 
@@ -108,7 +111,8 @@ class Interface:
 
     def camera_info(self) -> dict[str, dict[str, Any]]:
         """`rot` has the camera's axes as columns: x to the right, y up, and looking along -z."""
-        model, cameras = self._env.model, jax.device_get(_senses(self._env)(self._physics)[1])
+        model = self._env.model
+        cameras = jax.device_get(_senses(self._env)(self._physics)[1])
         return {
             name: {
                 "fovy_deg": math.degrees(2 * math.atan(half)),
@@ -142,7 +146,8 @@ class Interface:
         A position of `None` holds that wrist where the latest targets put it. An orientation of `None` is free.
         """
         check_within("iters", iters, 1, _MOST_ITERATIONS)
-        arms, (origin, axes) = mink.Configuration(_arms()), self._pose("torso_link")
+        arms = mink.Configuration(_arms())
+        (origin, axes) = self._pose("torso_link")
         arms.update(self._latest[actions.ARMS])
         to_arms = (
             mink.SE3.from_translation(arms.data.body("torso_link").xpos)

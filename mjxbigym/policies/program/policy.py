@@ -49,7 +49,10 @@ class ProgramPolicy(Policy):
     """A program that fails loses that episode and its process. The slot's next episode gets a new one."""
 
     def __init__(self, env: Env, config: ProgramSettings, log: Path, program: Program):
-        self._env, self._config, self._log, self._program = env, config, log, program
+        self._env = env
+        self._config = config
+        self._log = log
+        self._program = program
         self._threads = ThreadPoolExecutor(joblib.cpu_count())  # more would make programs wait within their timeouts
         self._processes: dict[int, ProgramProcess] = {}
         self._episodes: dict[int, tuple[Interface, PolicyDiagnostics]] = {}
@@ -83,15 +86,18 @@ class ProgramPolicy(Policy):
             except UserError as error:
                 raise ProgramError("bad_action", str(error)) from error
         except ProgramError as error:
-            diagnostics.error_type, diagnostics.error_message = error.kind, str(error)
+            diagnostics.error_type = error.kind
+            diagnostics.error_message = str(error)
             if error.kind == "missing_import":  # this machine's fault, and every episode would meet it
-                diagnostics.counts, self.broken = False, True
+                diagnostics.counts = False
+                self.broken = True
             if slot in self._processes:
                 self._processes.pop(slot).stop()
             return np.full(self._env.action_size, np.nan)
 
     def _call(self, slot: int, method: str, obs: dict[str, object]) -> object:
-        config, (interface, diagnostics) = self._config, self._episodes[slot]
+        config = self._config
+        (interface, diagnostics) = self._episodes[slot]
         if starting := slot not in self._processes:
             self._program.check_unchanged()
             self._processes[slot] = ProgramProcess(config.file, self._log)

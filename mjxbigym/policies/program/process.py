@@ -43,7 +43,8 @@ class ProgramProcess:
 
     def call(self, method: str, obs: dict[str, Any], interface: Interface, timeout: float) -> tuple[object, float]:
         """What the program returns, and the seconds that it took. Answering its own calls is not counted."""
-        message, spent = {"method": method, "obs": obs}, 0.0
+        message = {"method": method, "obs": obs}
+        spent = 0.0
         try:
             while True:
                 started = time.perf_counter()

@@ -29,7 +29,8 @@ class Tools:
 
     def render(self, camera: str = "head", path: str | Path | None = None) -> str:
         """Saves the image as a PNG, by default in a hidden folder of the working one. Returns its path."""
-        image, file = self.image(camera), Path(path or f".frames/{camera}.png")
+        image = self.image(camera)
+        file = Path(path or f".frames/{camera}.png")
         file.parent.mkdir(parents=True, exist_ok=True)
         imageio.imwrite(file, image, extension=".png")
         return str(file)

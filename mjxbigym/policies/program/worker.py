@@ -35,7 +35,9 @@ class _Ban(importlib.abc.MetaPathFinder):
 
 
 def main() -> None:
-    path, channel, ban = Path(sys.argv[1]), Connection(int(sys.argv[2])), _Ban()
+    path = Path(sys.argv[1])
+    channel = Connection(int(sys.argv[2]))
+    ban = _Ban()
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     for name in [name for name in sys.modules if name.partition(".")[0] in FORBIDDEN]:
         del sys.modules[name]
@@ -48,7 +50,8 @@ def main() -> None:
             raise ValueError(reply["refusal"])
         return reply["result"]
 
-    tools, policy = Tools(ask), None
+    tools = Tools(ask)
+    policy = None
     while True:
         try:
             request = _writable(unpack(channel.recv_bytes()))

@@ -12,10 +12,14 @@ class ServedModel:
     """The model behind one checkpoint's servers. Leaving the `with` block lets go of them."""
 
     def __init__(self, connect: Callable[[], RemotePolicy], checkpoint: Checkpoint, command: str | None, vouched: bool):
-        self._connect, self._checkpoint, self._vouched = connect, str(checkpoint), vouched
-        self._policy, self._is_used = connect(), False
+        self._connect = connect
+        self._checkpoint = str(checkpoint)
+        self._vouched = vouched
+        self._policy = connect()
+        self._is_used = False
         self._command = command
-        self.metadata, self.reply = self._policy.metadata, self._policy.first_reply
+        self.metadata = self._policy.metadata
+        self.reply = self._policy.first_reply
 
     def __enter__(self) -> Self:
         return self

@@ -38,7 +38,9 @@ class RemotePolicy(Policy):
     """A slot always uses the same connection, and the connections work at the same time."""
 
     def __init__(self, env: Env, config: RemoteSettings, log: Path, checkpoint: Checkpoint):
-        self._env, self._config, self._mapping = env, config, config.mapping
+        self._env = env
+        self._config = config
+        self._mapping = config.mapping
         self._prompt = self._mapping.prompt_for(env.task.name, env.task.description)
         self._order = self._mapping.state_indices(env.state_size, env.action_size)
         self._episodes: dict[int, _Episode] = {}
@@ -88,14 +90,18 @@ class RemotePolicy(Policy):
 
     def _refill(self, number: int, episode: _Episode, step: int, obs: Observation) -> None:
         """A fault leaves the episode with no rows, which gives it up."""
-        config, diagnostics, started = self._config, episode.diagnostics, time.perf_counter()
+        config = self._config
+        diagnostics = episode.diagnostics
+        started = time.perf_counter()
         left = config.episode_timeout - (diagnostics.seconds or 0)
         try:
             if left <= 0:
                 raise ServerError("policy_timeout", "")
             reply, rows = self._ask(number, episode, step, obs, min(config.call_timeout, left))
         except ServerError as error:
-            diagnostics.counts, diagnostics.error_type, diagnostics.error_message = False, error.kind, str(error)
+            diagnostics.counts = False
+            diagnostics.error_type = error.kind
+            diagnostics.error_message = str(error)
             if error.kind == "policy_timeout" and left < config.call_timeout:
                 diagnostics.error_type = "episode_timeout"
                 diagnostics.error_message = (
@@ -112,7 +118,8 @@ class RemotePolicy(Policy):
         self, number: int, episode: _Episode, step: int, obs: Observation, timeout: float
     ) -> tuple[Reply, np.ndarray]:
         """The reply, and its rows that are to be executed, normalised."""
-        images, state = self._mapping.images(np.asarray(obs.rgb)), np.asarray(obs.state)
+        images = self._mapping.images(np.asarray(obs.rgb))
+        state = np.asarray(obs.state)
         query = Query(images, state[self._order], self._prompt, episode.id, step, episode.seed)
         reply = self._servers.connection(number).infer(query, timeout)
         try:

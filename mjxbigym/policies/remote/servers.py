@@ -20,10 +20,12 @@ class Servers:
     """Connections are known by their number. Leaving the `with` block cuts them, and stops a server that it started."""
 
     def __init__(self, config: RemoteSettings, checkpoint: Checkpoint, log: Path, most_connections: int):
-        self._config, self._connections = config, dict[int, Connection]()
+        self._config = config
+        self._connections = dict[int, Connection]()
         self.lost = False  # one could not be reached again, or came back with another model
         with contextlib.ExitStack() as stack:
-            self.urls, launched = config.servers()[checkpoint], None
+            self.urls = config.servers()[checkpoint]
+            launched = None
             if config.command is not None:
                 launched = Launched(config.command, checkpoint, log)
                 self.urls = [launched.fill(self.urls[0])]
@@ -68,8 +70,10 @@ class Servers:
         return PROTOCOLS[self._config.protocol](url, self._config.mapping, timeout)
 
     def _wait_for(self, url: str, launched: Launched | None) -> Connection:
-        patience, health = self._config.start_timeout, self._health_url(url)
-        deadline, told = time.monotonic() + patience, False
+        patience = self._config.start_timeout
+        health = self._health_url(url)
+        deadline = time.monotonic() + patience
+        told = False
         while True:
             try:
                 if launched is not None:

@@ -128,7 +128,7 @@ class _Search:
 
 
 def _is_installed(spec: ModuleSpec) -> bool:
-    """By pip or the like, and not as editable."""
+    """Say whether pip or the like installed it, other than as editable."""
     place = Path(next(iter(spec.submodule_search_locations or []), spec.origin or ""))
     return any(place.parent.glob("*.dist-info"))
 

@@ -23,7 +23,8 @@ class ContactFinder:
     """MJX's solver costs the square of the contact slots, so they are few. A third are kept for the pads."""
 
     def __init__(self, host_model: mujoco.MjModel, model: mjx.Model, max_contacts: int):
-        self._host_model, self._model = host_model, model
+        self._host_model = host_model
+        self._model = model
         self._max_pairs = max(max_contacts // 2, 1)  # for each combination of shapes
         self._geoms = {key: np.array(pairs)[:, :2] for key, pairs in collision_driver._geom_groups(host_model).items()}
         self._slots = {}
@@ -76,7 +77,9 @@ class ContactFinder:
         local_centre, half = np.split(self._host_model.geom_aabb.astype(np.float32), 2, axis=1)
         centre = data.geom_xpos + (data.geom_xmat * local_centre[:, None]).sum(2)
         a, b = geoms.T
-        axes_a, axes_b, offset = data.geom_xmat[a], data.geom_xmat[b], centre[b] - centre[a]
+        axes_a = data.geom_xmat[a]
+        axes_b = data.geom_xmat[b]
+        offset = centre[b] - centre[a]
         cosines = jnp.abs((axes_a[:, :, :, None] * axes_b[:, :, None, :]).sum(1))  # [pair, axis of a, axis of b]
         along_a = jnp.abs((axes_a * offset[:, :, None]).sum(1)) - half[a] - (cosines * half[b][:, None, :]).sum(2)
         along_b = jnp.abs((axes_b * offset[:, :, None]).sum(1)) - half[b] - (cosines * half[a][:, :, None]).sum(1)
@@ -94,7 +97,8 @@ def _box_to_box(model: mjx.Model, data: mjx.Data, key: collision_driver.Function
     slightly larger boxes. And it repeats a point to make up four, which would fill the slots.
     """
     dist, pos, frame = _narrow_phase(key)(model.replace(geom_size=model.geom_size + _SWELL), data, key, geoms)
-    points, touching = pos.reshape(len(geoms), -1, 3), dist.reshape(len(geoms), 1, -1) < 0
+    points = pos.reshape(len(geoms), -1, 3)
+    touching = dist.reshape(len(geoms), 1, -1) < 0
     alike = touching & (abs(points[:, :, None] - points[:, None]).max(3) < _SWELL)
     return jnp.where(jnp.tril(alike, -1).any(2).ravel(), 1, dist + 2 * _SWELL), pos, frame
 

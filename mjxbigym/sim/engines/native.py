@@ -60,7 +60,8 @@ class NativeEngine(Engine):
 
     def _load(self, packed: np.ndarray) -> tuple[Batch, np.ndarray]:
         """Returns also the columns that follow the state."""
-        size, model = len(packed), self._model
+        size = len(packed)
+        model = self._model
         if size not in self._batches:
             # MuJoCo would take every core of the machine, even of a node that the job has only a share of.
             self._batches[size] = Batch(model, size, min(size, joblib.cpu_count()))
@@ -75,7 +76,7 @@ class NativeEngine(Engine):
 
 
 def _pack(physics: Physics, *more: jax.Array) -> jax.Array:
-    """One row per world. A callback pays for each array that it takes, however small."""
+    """Pack the arrays into one row per world. A callback pays for each array that it takes, however small."""
     parts = physics.qpos, physics.qvel, physics.qacc_warmstart, physics.mocap_pos, *more
     return jnp.concatenate([jnp.reshape(part, (len(part), -1)) for part in parts], axis=1, dtype=jnp.float32)
 

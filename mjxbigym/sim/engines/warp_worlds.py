@@ -36,7 +36,7 @@ class Worlds:
             warp.copy(array, getattr(self._data, name))
 
     def step(self) -> None:
-        """One control step. The overflow flags are those of all its substeps."""
+        """Take one control step. The overflow flags are those of all its substeps."""
         self._data.overflow.zero_()
         for _ in range(self._substeps):
             warp.capture_launch(self._substep)

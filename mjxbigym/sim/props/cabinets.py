@@ -10,10 +10,15 @@ from mjxbigym.sim.shapes import GHOST, Span, Surface, about, add_box, grey, new_
 
 WOOD = Surface(time_constant=0.004, impedance=(0.998, 0.998))
 WORKTOP = Surface(time_constant=0.004, impedance=(0.95, 0.98))
-WHITE, INSIDE, MOULDING, STEEL, OAK = grey(1), grey(1), grey(0.75), grey(0.475), (0.76, 0.64, 0.48)
+WHITE = grey(1)
+INSIDE = grey(1)
+MOULDING = grey(0.75)
+STEEL = grey(0.475)
+OAK = (0.76, 0.64, 0.48)
 
 DRAWER_TRAVEL = 0.38
-_BASE, _WALL = "kitchen/base_cabinet_600.xml", "kitchen/wall_cabinet_600.xml"
+_BASE = "kitchen/base_cabinet_600.xml"
+_WALL = "kitchen/wall_cabinet_600.xml"
 
 
 def drawer_cabinet() -> mujoco.MjSpec:

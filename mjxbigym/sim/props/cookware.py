@@ -36,7 +36,8 @@ def saucepan() -> mujoco.MjSpec:
 def spatula() -> mujoco.MjSpec:
     """The handle is at +y."""
     spec, body = loose_object(0.1, (-0.0001, 0.0049, 0), (5.782e-4, 9.857e-6, 5.858e-4, 0, 0, 1.8e-5))
-    surface, wood = loose_surface(friction=0.8, priority=1), (0.4, 0.2, 0.07)
+    surface = loose_surface(friction=0.8, priority=1)
+    wood = (0.4, 0.2, 0.07)
     add_slab(body, surface, wood, (0, 0.0607, -0.0012), (0.0096, 0.0812, 0.0033), (-3.9, 0, 0))
     add_slab(body, surface, wood, (0, -0.0719, 0.0022), (0.025, 0.0514, 0.0022), (1.3, 0, 0))
     stand_for(body, "spatula/spatula.xml")
@@ -46,7 +47,8 @@ def spatula() -> mujoco.MjSpec:
 def sandwich() -> mujoco.MjSpec:
     """Its bottom edges are rounded, so that a blade can slide underneath."""
     spec, body = loose_object(0.3, (0.0003, -0.0044, 0.0181), (2.876e-4, 2.813e-4, 5.48e-4, 6.67e-5, 0, 0))
-    surface, toast = loose_surface(friction=0.3, priority=1), (0.75, 0.54, 0.27)
+    surface = loose_surface(friction=0.3, priority=1)
+    toast = (0.75, 0.54, 0.27)
     x, y = about(-0.0005, 0.053), about(-0.0049, 0.055)
     add_box(body, surface, None, x, y, (0, 0.038))
     corners = [(x[0], y[0], 0.0073), (x[1], y[0], 0.0073), (x[1], y[1], 0.0073), (x[0], y[1], 0.0073)]

@@ -28,10 +28,13 @@ from mjxbigym.sim.shapes import (
 HOUSING = Surface(friction=(0.1, 0.005, 0.0001), time_constant=0.004, impedance=(0.998, 0.998))
 DOOR = replace(HOUSING, strikes=Layer.DISHWASHER_DOOR)
 STOP = replace(HOUSING, feels=Layer.DISHWASHER_DOOR)  # what the door meets of an open tray
-WHITE, LINING, BASKET = grey(1), grey(0.36), grey(0.16)
+WHITE = grey(1)
+LINING = grey(0.36)
+BASKET = grey(0.16)
 
 _FILE = "dishwasher/dishwasher.xml"
-MIDDLE_TRAY_TRAVEL, BOTTOM_TRAY_TRAVEL = 0.45, 0.5
+MIDDLE_TRAY_TRAVEL = 0.45
+BOTTOM_TRAY_TRAVEL = 0.5
 _PAST_THE_DOOR = 0.5  # m, a half width
 TINES = np.linspace(-0.2275, 0.1325, 13)  # the x of each in a row of the bottom tray
 
@@ -77,7 +80,9 @@ def _name_originals(spec: mujoco.MjSpec) -> None:
 
 def _add_housing(spec: mujoco.MjSpec) -> mujoco.MjsBody:
     housing = spec.worldbody.add_body(name="housing")
-    width, depth, cavity = about(0, 0.3), (-0.556, 0), (0.28, 0.795)
+    width = about(0, 0.3)
+    depth = (-0.556, 0)
+    cavity = (0.28, 0.795)
     add_box(housing, HOUSING, WHITE, width, (-0.516, 0), (0, 0.258))
     add_box(housing, HOUSING, WHITE, width, depth, (0.258, 0.28))
     add_box(housing, HOUSING, WHITE, width, depth, (0.795, 0.821))
@@ -158,7 +163,9 @@ def _add_solid_basket(tray: mujoco.MjsBody) -> None:
 
 def _add_basket(tray: mujoco.MjsBody) -> None:
     """Six compartments in a row, in a body named `basket`."""
-    basket, across, along = tray.add_body(name="basket"), (0.162, 0.244), (-0.512, -0.066)
+    basket = tray.add_body(name="basket")
+    across = (0.162, 0.244)
+    along = (-0.512, -0.066)
     add_box(basket, HOUSING, BASKET, across, along, (0.301, 0.309))
     add_box(basket, HOUSING, BASKET, (0.162, 0.167), along, (0.309, 0.42))
     add_box(basket, HOUSING, BASKET, (0.239, 0.244), along, (0.309, 0.438))

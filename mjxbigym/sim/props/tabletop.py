@@ -14,7 +14,8 @@ BOX_HALF = (0.125, 0.1, 0.06)
 def table() -> mujoco.MjSpec:
     """The origin is on the floor under the middle of the top, which is at z = 0.95. The upstand is at +y."""
     spec = new_spec()
-    body, top = spec.worldbody.add_body(), (0.41, 0.41, 0.4)
+    body = spec.worldbody.add_body()
+    top = (0.41, 0.41, 0.4)
     add_box(body, Surface(), top, about(0, 0.6), about(0, 0.3), (0.89, 0.95))
     add_box(body, Surface(), top, about(0, 0.6), (0.28, 0.3), (0.95, 1.01))
     for x in (-0.563, 0.563):
@@ -28,7 +29,8 @@ def drainer() -> mujoco.MjSpec:
     """A fixed rack that each layout moves. The origin is in the middle of its underside."""
     spec = new_spec()
     body = spec.worldbody.add_body(mocap=True)
-    surface, wood = Surface(friction=(0.5, 0.005, 0.0001), priority=1), (0.54, 0.43, 0.35)
+    surface = Surface(friction=(0.5, 0.005, 0.0001), priority=1)
+    wood = (0.54, 0.43, 0.35)
     for x in (-0.0525, 0.0525):
         add_box(body, surface, wood, about(x, 0.0075), about(0, 0.1375), (0, 0.015))
         for y in 0.042 * np.arange(-3, 4):

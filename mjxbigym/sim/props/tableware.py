@@ -15,7 +15,8 @@ from mjxbigym.sim.shapes import (
     grey,
 )
 
-CHINA, STEEL = loose_surface(impedance=(0.95, 0.99)), loose_surface(impedance=(0.98, 0.99))
+CHINA = loose_surface(impedance=(0.95, 0.99))
+STEEL = loose_surface(impedance=(0.98, 0.99))
 _SILVER = (0.55, 0.56, 0.58)
 
 MUG_HEIGHT = 0.1047

@@ -19,7 +19,8 @@ def floor_colour(eye: jax.Array, direction: Triple, pixel_angle: jax.Array) -> T
     # Averaging the pattern over a pixel's footprint keeps the far floor from sparkling.
     footprint = depth * pixel_angle / (abs(_rise(direction)) + 1e-4)
     (checker_x, line_x), (checker_y, line_y) = (_stripes(eye[i] + depth * direction[i], footprint) for i in (0, 1))
-    light_share, line_share = (1 - checker_x * checker_y) / 2, jnp.maximum(line_x, line_y)
+    light_share = (1 - checker_x * checker_y) / 2
+    line_share = jnp.maximum(line_x, line_y)
     tiles = (dark + (light - dark) * light_share for light, dark in zip(LIGHT_TILE, DARK_TILE, strict=True))
     return tuple(tile + (LINE - tile) * line_share for tile in tiles)
 
@@ -34,7 +35,7 @@ def _rise(direction: Triple) -> jax.Array:
 
 
 def _stripes(position: jax.Array, footprint: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Along one axis: a square wave in [-1, 1] that flips at every tile, and the share of the pixel under a line."""
+    """Return, along one axis, a square wave in [-1, 1] that flips at each tile, and a line's share of the pixel."""
     offset = position - 2 * TILE * jnp.floor(position / (2 * TILE)) - TILE  # from the nearest line; % is much slower
     to_edge = jnp.minimum(abs(offset), TILE - abs(offset))
     checker = jnp.sign(offset) * jnp.minimum(2 * to_edge / footprint, 1)

@@ -49,7 +49,8 @@ class RobotCameras:
 
     def __call__(self, physics: Physics) -> Camera:
         """[N, camera]."""
-        position, axes = physics.xpos[:, self._body], physics.xmat[:, self._body]
+        position = physics.xpos[:, self._body]
+        axes = physics.xmat[:, self._body]
         return Camera(
             position + apply(axes, self._position),
             compose(axes, self._axes),

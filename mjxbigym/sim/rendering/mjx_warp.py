@@ -33,11 +33,14 @@ class WarpRenderer(Renderer):
     edition = "warp-1"
 
     def __init__(self, model: mujoco.MjModel):
-        self.is_slow, self._floor = on_cpu(), model.geom(FLOOR).id
+        self.is_slow = on_cpu()
+        self._floor = model.geom(FLOOR).id
         self._buffers = Buffers(self, partial(_make_batch, copy.copy(model)))  # whose `vis` may yet be edited
 
     def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
-        physics, camera, count = shots.physics, shots.camera, len(shots.wanted)
+        physics = shots.physics
+        camera = shots.camera
+        count = len(shots.wanted)
         fovy = jnp.degrees(2 * jnp.arctan(camera.half_height))
         pose = (field[:, None] for field in (camera.position, camera.axes, fovy))
         colours = shots.colours.at[:, self._floor, :3].set(jnp.array(_BARE_FLOOR))
@@ -57,10 +60,12 @@ class _Batch:
     """Draws `count` images at once. Each is a world to Warp, seen by the model's first camera."""
 
     def __init__(self, model: mujoco.MjModel, count: int, height: int, width: int):
-        self._model, self._data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, count, nconmax=1, njmax=1)
+        self._model = mujoco_warp.put_model(model)
+        self._data = mujoco_warp.make_data(model, count, nconmax=1, njmax=1)
         self._model.geom_rgba = warp.zeros((count, model.ngeom), warp.vec4)
         self._model.cam_fovy = warp.zeros((count, 1), float)
-        self._position, self._axes = warp.zeros((count, 1), warp.vec3), warp.zeros((count, 1), warp.mat33)
+        self._position = warp.zeros((count, 1), warp.vec3)
+        self._axes = warp.zeros((count, 1), warp.mat33)
         self._context = mujoco_warp.create_render_context(
             model,
             count,
@@ -90,7 +95,8 @@ class _Batch:
         for stage in (mujoco_warp.kinematics, mujoco_warp.com_pos, mujoco_warp.camlight):
             stage(self._model, self._data)
         posed = copy.copy(self._data)
-        posed.cam_xpos, posed.cam_xmat = self._position, self._axes
+        posed.cam_xpos = self._position
+        posed.cam_xmat = self._axes
         mujoco_warp.refit_bvh(self._model, posed, self._context)
         mujoco_warp.render(self._model, posed, self._context)
 
@@ -149,7 +155,8 @@ def _with_filtered_textures(model: mujoco.MjModel, rows: int) -> mujoco.MjModel:
         channels = [
             Image.fromarray(c).resize((width, height), Image.Resampling.BOX) for c in np.moveaxis(texture.data, 2, 0)
         ]
-        shrunk, start = np.dstack([np.asarray(channel) for channel in channels]).ravel(), model.tex_adr[number]
+        shrunk = np.dstack([np.asarray(channel) for channel in channels]).ravel()
+        start = model.tex_adr[number]
         model.tex_data[start : start + len(shrunk)] = shrunk
         model.tex_height[number], model.tex_width[number] = height, width
     return model

@@ -31,7 +31,8 @@ class OpenGLRenderer(Renderer):
                 f"renderer=opengl cannot start OpenGL: {error!r:.150}. Set MUJOCO_GL=egl on a GPU, or install "
                 "libosmesa6 and set MUJOCO_GL=osmesa."
             ) from error
-        self._model, self._data = copy.copy(model), mujoco.MjData(model)
+        self._model = copy.copy(model)
+        self._data = mujoco.MjData(model)
         self._by_size: dict[tuple[int, int], mujoco.Renderer] = {}
         weakref.finalize(self, _THREAD.apply_async, _close, [self._by_size]).atexit = False
         atexit.register(_THREAD.apply, _close, [self._by_size])
@@ -54,7 +55,8 @@ class OpenGLRenderer(Renderer):
         model, data = self._model, self._data
         _, height, width, _ = shapes.rgb.shape
         if (height, width) not in self._by_size:
-            model.vis.global_.offheight, model.vis.global_.offwidth = height, width
+            model.vis.global_.offheight = height
+            model.vis.global_.offwidth = width
             self._by_size[height, width] = mujoco.Renderer(model, height, width)
         renderer = self._by_size[height, width]
         images = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
@@ -64,7 +66,8 @@ class OpenGLRenderer(Renderer):
             model.geom_rgba = shots.colours[n]
             for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
                 stage(model, data)
-            data.cam_xpos[0], data.cam_xmat[0] = shots.camera.position[n], shots.camera.axes[n].ravel()
+            data.cam_xpos[0] = shots.camera.position[n]
+            data.cam_xmat[0] = shots.camera.axes[n].ravel()
             model.cam_fovy[0] = math.degrees(2 * math.atan(shots.camera.half_height[n]))
             renderer.update_scene(data, camera=0)
             images.rgb[n] = renderer.render()

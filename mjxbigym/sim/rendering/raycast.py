@@ -51,7 +51,8 @@ class _Placed(struct.PyTreeNode):
             return (offset[:-1] > -reach[:-1]) & (offset[1:] < reach[1:])
 
         ahead = self.centre[:, 2] < (abs(self.axes[:, 2]) * self.half).sum(1)
-        rows, columns = between(1, y_edges[::-1])[::-1], between(0, x_edges)
+        rows = between(1, y_edges[::-1])[::-1]
+        columns = between(0, x_edges)
         return (rows[:, None] & columns & ahead).reshape(-1, len(self.half))
 
 
@@ -94,7 +95,8 @@ class RayCaster(Renderer):
 
         The first has each pixel's three bytes in one integer, so that shading is a single vectorised loop.
         """
-        solids, up = self._solids, camera.axes[2]
+        solids = self._solids
+        up = camera.axes[2]
         centre = xpos[solids.body] + apply(xmat[solids.body], solids.position)
         axes = compose(xmat[solids.body], solids.axes)
         reach = apply(abs(axes), solids.half)
@@ -116,7 +118,8 @@ class RayCaster(Renderer):
             directions = _through_pixels(tuple(camera.axes.ravel()), pixels)
             floor = _pack(backdrop.floor_depth(camera.position, directions), _NO_SOLID)
             nearest = self._least(partial(_depth_and_number, pixels), terms, candidates, floor)
-            solid, depth = nearest & _NO_SOLID, jax.lax.bitcast_convert_type(nearest, jnp.float32)
+            solid = nearest & _NO_SOLID
+            depth = jax.lax.bitcast_convert_type(nearest, jnp.float32)
 
             near_enough = jnp.where(depth < _FARTHEST_SHADOW, depth, 0)
             points = tuple(eye + near_enough * d for eye, d in zip(camera.position, directions, strict=True))
@@ -128,7 +131,8 @@ class RayCaster(Renderer):
 
             def floor_or_sky() -> Triple:
                 tiles = backdrop.floor_colour(camera.position, directions, 2 * camera.half_height / height)
-                on_floor, light = floor < _pack(jnp.inf, _NO_SOLID), _brightness(up[2], sunlit)
+                on_floor = floor < _pack(jnp.inf, _NO_SOLID)
+                light = _brightness(up[2], sunlit)
                 channels = zip(tiles, backdrop.sky_colour(directions), strict=True)
                 return tuple(jnp.where(on_floor, light * tile, sky) for tile, sky in channels)
 

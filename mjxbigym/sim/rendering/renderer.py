@@ -32,7 +32,7 @@ class Shots(struct.PyTreeNode):
 
     @classmethod
     def of_worlds(cls, physics: Physics, colours: jax.Array, cameras: Camera, wanted: jax.Array) -> Self:
-        """From `cameras` [N, C]. All else has one row for each of N worlds."""
+        """Make a shot for each of `cameras` [N, C]. All else has one row for each of N worlds."""
         count = cameras.half_height.shape[1]
         physics, colours, wanted = jax.tree.map(lambda rows: jnp.repeat(rows, count, 0), (physics, colours, wanted))
         return cls(physics, colours, jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), cameras), wanted)

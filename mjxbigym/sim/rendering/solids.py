@@ -64,7 +64,8 @@ def _visible_geoms(model: mujoco.MjModel) -> np.ndarray:
 
 def _pieces(model: mujoco.MjModel, geom: int) -> list[tuple[Shape, float, np.ndarray]]:
     """A geom as (shape, offset along its z axis, half sizes)."""
-    size, material = model.geom_size[geom], model.geom_matid[geom]
+    size = model.geom_size[geom]
+    material = model.geom_matid[geom]
     ball, rod = size[[0, 0, 0]], size[[0, 0, 1]]
     match mujoco.mjtGeom(model.geom_type[geom]):
         case mujoco.mjtGeom.mjGEOM_BOX:

@@ -12,7 +12,8 @@ class Assets:
     """Paths are within `folder`, and are also the names by which the scene knows the assets."""
 
     def __init__(self, scene: mujoco.MjSpec, folder: Path):
-        self._scene, self.folder = scene, folder
+        self._scene = scene
+        self.folder = folder
 
     def mesh(self, path: Path) -> str:
         if self._scene.mesh(name := path.as_posix()) is None:

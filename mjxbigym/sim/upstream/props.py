@@ -65,7 +65,7 @@ def _fixed_geoms(body: mujoco.MjsBody, without: tuple[str, ...]) -> Iterator[muj
 
 
 def _pose(source: mujoco.MjSpec, element: mujoco.MjsGeom | mujoco.MjsBody) -> RigidTransform:
-    """In the prop's frame, with every joint at zero."""
+    """Return the pose in the prop's frame, with every joint at zero."""
     quat = element.quat
     if element.alt.type != mujoco.mjtOrientation.mjORIENTATION_QUAT:
         quat = source.resolve_orientation(source.compiler.degree, source.compiler.eulerseq, element.alt)

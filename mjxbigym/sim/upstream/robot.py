@@ -10,7 +10,8 @@ from mjxbigym.sim.robot_shell import DARK, FINGERS, GRIPPER, LIGHT
 from mjxbigym.sim.shapes import GHOST, Colour, Vector, add_geom
 from mjxbigym.sim.upstream.assets import Assets
 
-_MESH, _CYLINDER = mujoco.mjtGeom.mjGEOM_MESH, mujoco.mjtGeom.mjGEOM_CYLINDER
+_MESH = mujoco.mjtGeom.mjGEOM_MESH
+_CYLINDER = mujoco.mjtGeom.mjGEOM_CYLINDER
 
 
 def dress_robot(scene: mujoco.MjSpec, assets: Assets) -> None:
