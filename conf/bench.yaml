@@ -11,7 +11,7 @@ rows: ???
 tasks: [dishwasher_close, move_plate]  # the first is also that of scoring, updates and training, and the last of interfaces and datasets
 agents: [cqn_as, drqv2, deas, act, diffusion]  # the first is the one that is scored
 sizes: [1, 16, 100, 200]  # environments in a batch
-scored_episodes: 8  # for each of five checkpoints
+scored_episodes: 16  # for each of five checkpoints
 scored_steps: 100  # of each; null for the task's own limit
 engine: auto
 wbc: auto

@@ -83,7 +83,6 @@ class Env:
         self._end_warm_up = jax.jit(self._copy_and_place)
         self._restore = jax.jit(self._place_recorded)
         self._observe = jax.jit(self._observe_on_devices)
-        self._clip = jax.jit(lambda action: jnp.where(jnp.isinf(action), action, jnp.clip(action, -1, 1)))
         self._to_physical = jax.jit(self.denormalize_action)
 
     def replace(self, task: Task | None = None, num_envs: int | None = None, **changes: Any) -> "Env":
@@ -120,7 +119,7 @@ class Env:
 
     def reset(self, seeds: int | Iterable[int] | ArrayLike) -> EnvState:
         """Lay out one episode per seed, as upstream does, and run the warm-up. One integer gives slot i `seeds` + i."""
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(seeds)):
+        if _is_traced(seeds):
             raise UserError("reset draws layouts on the host, so it cannot be traced. Use mjxbigym.make_autoreset.")
         given: Any = np.asarray(seeds).tolist() if isinstance(seeds, jax.Array | np.ndarray | np.generic) else seeds
         if not isinstance(given, Iterable):
@@ -152,25 +151,26 @@ class Env:
         """Advance by 20 ms under `action` [N, A], clipped to [-1, 1]. A finished episode stays as it ended."""
         return self.drive(state, self.accept(state, action))
 
-    @default_options()
-    def accept(self, state: EnvState, action: ArrayLike) -> jax.Array:
+    def accept(self, state: EnvState, action: ArrayLike) -> ArrayLike:
         """Check and clip an action for `state`.
 
         One that is not finite is refused. Under `jit`, where nothing can be raised, it ends that episode as a physics
         error.
         """
-        self.check_usable()
-        chex.assert_rank(state.steps, 1, custom_message="A state with more than one batch axis needs jax.vmap.")
-        action = jnp.asarray(action, jnp.float32)
-        if action.shape != (len(state.steps), self.action_size):
+        self._check_state(state)
+        is_traced = _is_traced(action)
+        values: Any = _clip_finite(action) if is_traced else np.asarray(action, np.float32)
+        if values.shape != (len(state.steps), self.action_size):
             raise UserError(
                 f"{self.task.name} takes actions of shape (num_envs, {self.action_size}) = "
-                f"{(len(state.steps), self.action_size)}, not {action.shape}."
+                f"{(len(state.steps), self.action_size)}, not {values.shape}."
             )
-        if not isinstance(action, jax.core.Tracer) and not np.isfinite(action).all():
-            env, slot = np.argwhere(~np.isfinite(action))[0]
-            raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {action[env, slot]}.")
-        return self._clip(action)
+        if is_traced:
+            return values
+        if not np.isfinite(values).all():
+            env, slot = np.argwhere(~np.isfinite(values))[0]
+            raise UserError(f"Actions must be finite, but slot {slot} of environment {env} is {values[env, slot]}.")
+        return values.clip(-1, 1)
 
     @default_options()
     def drive(self, state: EnvState, action: ArrayLike) -> EnvState:
@@ -180,8 +180,7 @@ class Env:
     @default_options()
     def observe(self, state: EnvState, wanted: ArrayLike = True) -> Observation:
         """Return the images and the state vector. Images that are not `wanted` [N] are left black."""
-        self.check_usable()
-        chex.assert_rank(state.steps, 1, custom_message="A state with more than one batch axis needs jax.vmap.")
+        self._check_state(state)
         return self._observe(state.physics, state.lit, wanted)
 
     @default_options()
@@ -232,6 +231,10 @@ class Env:
             mocap_pos[model.body(name).mocapid] = position
         return qpos, mocap_pos
 
+    def _check_state(self, state: EnvState) -> None:
+        self.check_usable()
+        chex.assert_rank(state.steps, 1, custom_message="A state with more than one batch axis needs jax.vmap.")
+
     def _check_memory(self) -> None:
         share = self.num_envs / self.devices.count
         contacts = 0 if self.config.engine == "native" else self.max_contacts * _CONTACT_BYTES
@@ -255,6 +258,16 @@ class Env:
     def _copy_and_place(self, state: EnvState, sources: jax.Array) -> EnvState:
         state = self.dynamics.end_warm_up(take(state, sources))
         return self.devices.by_row(state.replace(physics=self.devices.split(self._place)(state.physics)))
+
+
+def _is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+@default_options()
+def _clip_finite(action: ArrayLike) -> jax.Array:
+    action = jnp.asarray(action, jnp.float32)
+    return jnp.where(jnp.isinf(action), action, jnp.clip(action, -1, 1))
 
 
 def _unpickle(arguments: bytes) -> Env:

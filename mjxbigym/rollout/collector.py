@@ -108,6 +108,8 @@ class Collector:
                 state, step = self._advance(weights, state, **phase)
                 steps.append(step)
             state, _ = self.restart(state)
+            if np.asarray(state.slots.env.done).all():
+                break
         return state, jax.device_get(steps)
 
     @property

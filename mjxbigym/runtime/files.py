@@ -34,7 +34,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """Walk as `os.walk` does, in order of name. It follows links, and enters each folder once however many lead to it."""
+    """Walk as `os.walk` does, in order of name. It follows links, but enters each folder only once."""
     entered = set()
     for name, folders, files in os.walk(root, onerror=_report_unreadable, followlinks=True):
         if (real := os.path.realpath(name)) in entered:

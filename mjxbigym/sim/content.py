@@ -1,7 +1,8 @@
 """A compiled scene by its content."""
 
-import copy
+import operator
 import re
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -41,15 +42,19 @@ class FixedScene:
                 array.flags.writeable = False
             elif array.size:
                 self._watched.append(array.data)
+        options = self._model.opt  # comparing two of these with == takes longer than all the rest
+        self._watched += [array.data for array in _arrays(options).values()]
+        names = [name for name in dir(options) if isinstance(getattr(options, name), int | float)]
+        self._scalar_options = operator.attrgetter(*names)
         self._content = self._read()
 
     def is_intact(self) -> bool:
         return self._read() == self._content
 
-    def _read(self) -> tuple[bytes, mujoco.MjOption]:
-        return b"".join(self._watched), copy.copy(self._model.opt)
+    def _read(self) -> tuple[bytes, Any]:
+        return b"".join(self._watched), self._scalar_options(self._model.opt)
 
 
-def _arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+def _arrays(model: mujoco.MjModel | mujoco.MjOption) -> dict[str, np.ndarray]:
     fields = {name: getattr(model, name) for name in dir(model) if not _LEFT_OUT.search(name)}
     return {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}

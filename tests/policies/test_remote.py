@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import jax
 import numpy as np
@@ -239,7 +240,7 @@ def test_killing_the_server_loses_no_finished_episode_and_the_same_command_compl
     script = f"from servers import *\nwith openpi_server(standing, port={port}): threading.Event().wait(99)"
     command = [*REMOTE, "episodes=6", "num_envs=1", f"policy.url=ws://127.0.0.1:{port}"]
     record = ResultWriter.record
-    start = lambda: subprocess.Popen([sys.executable, "-c", script], cwd=TESTS)
+    start = partial(subprocess.Popen, [sys.executable, "-c", script], cwd=TESTS)
     with start() as server, monkeypatch.context() as patch:
         patch.setattr(
             ResultWriter, "record", lambda *given: (given[3].seed == 620002 and server.kill(), record(*given))[1]

@@ -32,8 +32,7 @@ def site(groot_folder, empty_cache, monkeypatch):
     """It meets requests with the `faults` that are listed, and then with the files."""
 
     class Site(http.server.BaseHTTPRequestHandler):
-        faults = []
-        asked = []
+        faults, asked = [], []
         root = groot_folder
 
         def do_GET(self):

@@ -215,4 +215,9 @@ def test_an_edit_to_the_model_is_refused_but_the_viewers_settings_are_free():
         with pytest.raises(UserError, match=r"env\.model has been edited"):
             use()
     env.model.geom_friction[0, 0] *= 2
+    for option in ("timestep", "gravity"):
+        setattr(env.model.opt, option, 2 * getattr(env.model.opt, option))
+        with pytest.raises(UserError, match="has been edited"):
+            env.observe(state)
+        setattr(env.model.opt, option, getattr(env.model.opt, option) / 2)
     assert fingerprint(env) == before
