@@ -21,7 +21,7 @@ _SENSED = np.r_[joints.LOWER_BODY, joints.ARMS]
 _SENSED_REST = np.r_[STANCE, np.zeros(len(joints.ARMS), np.float32)]
 _VELOCITY_SCALE = np.array([2, 2, 0.5], np.float32)
 _GYRO_RANGE = 34.9  # rad/s
-_CPU_GROUP = 8  # robots that a CPU controls in one call
+_CPU_GROUP = 4  # robots that a CPU controls in one call; in a larger group, the last rows may round differently
 
 
 class Command(struct.PyTreeNode):

@@ -115,7 +115,8 @@ def test_a_keypoint_is_where_its_channel_peaks_and_positions_code_rows_first():
     assert_allclose(features.apply(params, maps, jnp.zeros((1, 1)))[0, :2], [0, -1], atol=1e-6)
     row, column = 2 * np.pi / 3, 4 * np.pi / 3
     expected = [wave(angle / period) for angle in (row, column) for period in (1, 100) for wave in (np.sin, np.cos)]
-    assert_allclose(grid_code(3, 8)[1], expected, atol=1e-6)
+    assert_allclose(grid_code(3, 3, 8)[1], expected, atol=1e-6)
+    assert_allclose(grid_code(3, 6, 8)[3], expected, atol=1e-6)
 
 
 def test_act_ignores_actions_past_the_episodes_end_and_its_resnet_has_a_rate_of_its_own(train_config):

@@ -104,8 +104,8 @@ def test_builtin_weights_round_trip_and_a_cut_file_is_refused(tmp_path):
         builtin.load_builtin(path)
 
 
-def test_on_a_cpu_the_batch_size_changes_no_bit():
-    networks = load_controller("builtin").networks
+def test_on_a_cpu_neither_the_batch_size_nor_the_slot_changes_a_bit(groot_folder):
+    networks = load_controller("groot").networks
     rng = np.random.default_rng(0)
     like = (
         ControllerState.cleared(8),
@@ -117,5 +117,5 @@ def test_on_a_cpu_the_batch_size_changes_no_bit():
     step = jax.jit(lambda rows: control(networks, *take(inputs, rows)))
     inputs = jax.device_put(inputs)
     for size in (1, 3, 20):
-        rows = np.arange(size) % 8
+        rows = rng.integers(8, size=size)
         jax.tree.map(np.testing.assert_array_equal, step(rows), take(step(np.arange(8)), rows))

@@ -43,12 +43,12 @@ class Policy(nn.Module):
     @nn.compact
     def __call__(self, maps: jax.Array, state: jax.Array, z: jax.Array) -> jax.Array:
         """A chunk [B, T, A], not bounded, from the ResNet's `maps` [B, camera, F, h, w, C]."""
-        seen = self._tokens(maps)
-        batch, cameras, size, *_ = seen.shape
+        tokens = self._tokens(maps)
+        batch, cameras, rows, columns, _ = tokens.shape
         own = jnp.stack([Dense(self.width)(z), Dense(self.width)(state)], axis=1)
-        x = jnp.concatenate([own, seen.reshape(batch, -1, self.width)], axis=1)
+        x = jnp.concatenate([own, tokens.reshape(batch, -1, self.width)], axis=1)
         learnt = self.param("positions", _LEARNT, (2, self.width))
-        positions = jnp.concatenate([learnt, np.tile(grid_code(size, self.width), (cameras, 1))])
+        positions = jnp.concatenate([learnt, np.tile(grid_code(rows, columns, self.width), (cameras, 1))])
         for _ in range(self.encoder_layers):
             x = self.make_layer()((x, positions))
 
@@ -60,13 +60,13 @@ class Policy(nn.Module):
 
     @nn.nowrap
     def _tokens(self, maps: jax.Array) -> jax.Array:
-        """[B, camera, size, size, width]. Several frames are joined along the channels, as RoboBase does."""
-        (batch, cameras, frames, side, *_) = maps.shape
-        size = -(-maps.shape[3] // self.patch)
-        padded = jnp.pad(maps, [(0, 0)] * 3 + [(0, size * self.patch - side)] * 2 + [(0, 0)])
-        patches = padded.reshape(batch, cameras, frames, size, self.patch, size, -1).transpose(0, 1, 3, 5, 2, 4, 6)
-        by_frame = Dense(self.width)(patches.reshape(batch, cameras, size, size, frames, -1))
-        x = by_frame.reshape(batch, cameras, size, size, -1)
+        """Return [B, camera, row, column, width]. Several frames are joined along the channels, as RoboBase does."""
+        batch, cameras, frames, *sides, _ = maps.shape
+        rows, columns = (-(-side // self.patch) for side in sides)
+        padded = jnp.pad(maps, [(0, 0)] * 3 + [(0, -side % self.patch) for side in sides] + [(0, 0)])
+        patches = padded.reshape(batch, cameras, frames, rows, self.patch, columns, -1).transpose(0, 1, 3, 5, 2, 4, 6)
+        by_frame = Dense(self.width)(patches.reshape(batch, cameras, rows, columns, frames, -1))
+        x = by_frame.reshape(batch, cameras, rows, columns, -1)
         for _ in range(2 if frames > 1 else 0):
             x = jax.nn.mish(Dense(self.width)(x))
         return x

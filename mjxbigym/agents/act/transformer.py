@@ -58,7 +58,7 @@ def sine_code(angles: np.ndarray, width: int) -> np.ndarray:
     return np.stack([np.sin(phases), np.cos(phases)], axis=-1).reshape(len(angles), width).astype(np.float32)
 
 
-def grid_code(size: int, width: int) -> np.ndarray:
-    """[size * size, width], row by row. Half the channels code the row, and half the column."""
-    code = sine_code((np.arange(size) + 1) / size * 2 * np.pi, width // 2)
-    return np.concatenate([code.repeat(size, axis=0), np.tile(code, (size, 1))], axis=1)
+def grid_code(rows: int, columns: int, width: int) -> np.ndarray:
+    """Return [rows * columns, width], row by row. Half the channels code the row, and half the column."""
+    of_row, of_column = (sine_code((np.arange(n) + 1) / n * 2 * np.pi, width // 2) for n in (rows, columns))
+    return np.concatenate([of_row.repeat(columns, axis=0), np.tile(of_column, (rows, 1))], axis=1)

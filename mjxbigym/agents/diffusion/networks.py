@@ -20,8 +20,8 @@ class Features(nn.Module):
     def __call__(self, maps: jax.Array, state: jax.Array) -> jax.Array:
         """A spatial softmax of `maps` [B, camera, F, h, w, C] gives each keypoint's expected place."""
         scores = Dense(self.keypoints)(maps).astype(jnp.float32).reshape(*maps.shape[:3], -1, self.keypoints)
-        side = np.linspace(-1, 1, maps.shape[3], dtype=np.float32)
-        places = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
+        down, across = (np.linspace(-1, 1, side, dtype=np.float32) for side in maps.shape[3:5])
+        places = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
         expected = (jax.nn.softmax(scores, axis=-2)[..., None] * places[:, None]).sum(-3)
         return jnp.concatenate([expected.reshape(len(maps), -1), Dense(self.state_width)(state)], axis=1)
 
