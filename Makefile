@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
+.PHONY: install demo test test-long test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -18,8 +18,14 @@ demo: $(INSTALLED)
 
 # Tests mostly wait for the compiler. Where JAX still has its older code generator, that one takes far less time.
 QUICK_COMPILER = $(shell ls -d .venv/lib/*/site-packages/jaxlib-0.10.* >/dev/null 2>&1 && echo --xla_cpu_use_fusion_emitters=false)
+PYTEST = XLA_FLAGS="$(QUICK_COMPILER)" $(BIN)/pytest --numprocesses 2 --dist loadgroup
+OPTIONAL := slow or peers or installed or slurm
 test: $(INSTALLED)
-	XLA_FLAGS="$(QUICK_COMPILER)" $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m 'not (long or $(OPTIONAL))'
+
+# Whole commands, learning, Warp, servers and programs. CI runs it after `test`.
+test-long: $(INSTALLED)
+	$(PYTEST) -m 'long and not ($(OPTIONAL))'
 
 # Every task on every engine, runs that are killed twenty times, and the other checks that take minutes.
 test-slow: $(INSTALLED)
@@ -56,9 +62,9 @@ COMPILED := PYTHONPATH=$(abspath $(H100)) JAX_PLATFORMS=cpu $(BIN)/mjxbigym benc
 bench-compiled: $(H100)/.installed
 	$(COMPILED)
 
-# It fails unless the main job's step compiles for an H100 and fits 24 GB.
+# It fails unless the main job's step fits 24 GB on an H100, and a step of scoring never waits for the host.
 compile-check: $(H100)/.installed
-	$(COMPILED) 'rows=[compiled_step]'
+	$(COMPILED) 'rows=[compiled_step,compiled_scoring]'
 
 gpu-check: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[cuda]'

@@ -1,5 +1,6 @@
 import contextlib
 import ctypes.util
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,8 @@ if ctypes.util.find_library("OSMesa"):  # MuJoCo chooses its OpenGL as it is imp
     os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 import hydra
+import jax
+import psutil
 import pytest
 from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
 from desk import Desk
@@ -45,6 +48,15 @@ def isolated(common):
         os.environ.pop(name, None)
     downloads.PAUSES = (0, 0)
     keep_compiled_code()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_memory():
+    """JAX keeps all that it has traced and compiled, which over many modules would fill the machine."""
+    yield
+    if psutil.Process().memory_info().rss > 5e9:
+        jax.clear_caches()
+        gc.collect()
 
 
 def named_folder(variable, holds):

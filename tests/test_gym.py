@@ -23,10 +23,12 @@ REACH = "mjxbigym.gym:mjxbigym/reach_target_single-v0"
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
+@pytest.mark.long
 def test_gymnasiums_own_check_passes_on_a_registered_environment():
     check_env(gymnasium.make(REACH, wbc="builtin").unwrapped)
 
 
+@pytest.mark.long
 def test_a_demonstration_is_what_the_gym_shows_when_its_actions_are_taken():
     env = mjxbigym.make_gym("reach_target_single", frame_stack=2, wbc="builtin")
     (demo,) = env.get_demos(1)
@@ -49,6 +51,7 @@ def test_a_demonstration_is_what_the_gym_shows_when_its_actions_are_taken():
     assert demo["success"]
 
 
+@pytest.mark.long
 def test_the_vector_gym_resets_each_slot_on_its_next_step_and_a_callable_scores_alike():
     env = mjxbigym.make_gym_vector(EASY_TASK, 3, wbc="builtin", pool_size=4)
     action = np.array(env.batched.normalize_action(STANDING))
@@ -119,6 +122,7 @@ def test_a_masked_reset_leaves_the_other_slots_alone_and_a_seed_may_be_left_out(
 
 
 @pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.long
 def test_a_copy_goes_on_as_the_original_does_through_a_restart(twin_of):
     env = vector("SameStep")
     env.reset(seed=1)
@@ -127,6 +131,7 @@ def test_a_copy_goes_on_as_the_original_does_through_a_restart(twin_of):
     jax.tree.map(assert_array_equal, *paths)
 
 
+@pytest.mark.long
 def test_a_forked_vector_environment_is_refused_and_does_not_hang():
     script = f"import gymnasium; gymnasium.make_vec({REACH!r}, 1, 'async', {{'context': 'fork'}}, wbc='builtin')"
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
@@ -153,6 +158,7 @@ def test_upstreams_ranges_ask_for_its_speeds_and_can_be_narrowed(ported):
     assert ported.render().shape == (12, 16, 3)
 
 
+@pytest.mark.long
 def test_demonstrations_come_in_the_environments_units_and_set_its_normalisation(ported):
     (demo,) = ported.get_demos(1)
     newest = demo["obs"]["state"][:, 50:]
@@ -164,6 +170,7 @@ def test_demonstrations_come_in_the_environments_units_and_set_its_normalisation
     assert info["success"]
 
 
+@pytest.mark.long
 def test_images_that_are_not_decoded_are_rendered_when_indexed(ported, monkeypatch):
     whole = ported.get_demos(1)[0]["obs"]["rgb"]
     with monkeypatch.context() as patch:

@@ -21,7 +21,12 @@ from mjxbigym.tasks import get_task
 
 _TASK = "drawer_top_close"
 _EPISODES = (1, 16)
-_STEPS = 200  # of a callable's episodes; the commands play to the task's own limit
+_STEPS = 200  # in each episode
+_SHORT_TASK = f"""
+import dataclasses
+import mjxbigym
+TASK = dataclasses.replace(mjxbigym.TASKS["{_TASK}"], time_limit={_STEPS})
+"""
 _PROGRAM = """
 class Policy:
     def reset(self, obs, tools):
@@ -37,11 +42,12 @@ def host_policies(config: BenchConfig) -> Iterator[Row]:
     yield from _small_and_large(config, "mjxbigym.score", partial(_score_callable, config))
     with workshop([f"engine={config.engine}", "wbc=builtin"]) as (folder, launch):
         (folder / "policy.py").write_text(_PROGRAM, encoding="utf-8")
+        (folder / "short.py").write_text(_SHORT_TASK, encoding="utf-8")
         if launch("train", f"task={_TASK}", "preset=quick", "demos.count=2", "budget.interactions=20").wait():
             fail(folder)
         serve = f"'{sys.executable}' -m mjxbigym serve run=runs checkpoint=20 port={{port}}"
         policies = {
-            "a program that looks at one camera": ["policy=program"],
+            "a program that looks at one camera, with its repeat check": ["policy=program"],
             "a served quick CQN-AS": ["policy=remote", f'policy.command="{serve}"'],
             "five quick CQN-AS checkpoints": ["runs=runs"],
         }
@@ -75,7 +81,7 @@ def _score_callable(config: BenchConfig, episodes: int) -> int:
 
 def _evaluate(folder: Path, launch: Launch, arguments: list[str], episodes: int) -> int:
     out = folder / f"scores{time.monotonic_ns()}"
-    if launch("evaluate", f"task={_TASK}", *arguments, f"episodes={episodes}", "video=false", f"out={out}").wait():
+    if launch("evaluate", "task=short.py", *arguments, f"episodes={episodes}", "video=false", f"out={out}").wait():
         fail(folder)
     (played,) = ResultStore(out).results().values()
     return sum(sum(played.rows(checkpoint)["length"].to_pylist()) for checkpoint in played.checkpoints())

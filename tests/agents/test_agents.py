@@ -20,6 +20,8 @@ from mjxbigym.training.offline import OfflineLoop
 from mjxbigym.training.replay import Replay
 from mjxbigym.types import Observation
 
+pytestmark = pytest.mark.long
+
 UPDATES = 250
 AGENTS = sorted(path.stem for path in CONF.glob("agent/*.yaml"))
 

@@ -93,10 +93,12 @@ def check_case(golden, agent, state, batch):
     check_gradients(golden, gradients, our_name)
 
 
+@pytest.mark.long
 def test_tiny_case_matches_outputs_losses_and_gradients(golden, tiny, each_platform):
     check_case(golden, *tiny)
 
 
+@pytest.mark.long
 def test_optimiser_and_target_step_match(golden, tiny):
     agent, state, _ = tiny
     after = jax.jit(agent.apply_gradients)(state, tree(below(golden, "grad/"), our_name))
@@ -104,6 +106,7 @@ def test_optimiser_and_target_step_match(golden, tiny):
     check_weights(below(golden, "target_after/"), {"critic": after.target_critic}, our_name)
 
 
+@pytest.mark.long
 def test_five_updates_match(golden, tiny):
     agent, state, batch = tiny
     _, metrics = jax.lax.scan(lambda state, _: agent.update(state, batch, KEY), state, length=5)
@@ -111,6 +114,7 @@ def test_five_updates_match(golden, tiny):
     assert_allclose(ours, golden["loss/five_updates"], **LOSS_TOLERANCE)
 
 
+@pytest.mark.long
 def test_default_projection_gives_the_textbook_loss(tiny, train_config):
     agent = train_config(**TINY).agent.build(7)
     (_, state, batch) = tiny
@@ -144,6 +148,7 @@ def test_reference_projection_matches(golden):
 
 
 @pytest.mark.parametrize(("reward", "discount"), [(0, 0.99), (0, 0), (1, 0), (0.32, 1), (-0.7, 0.5)])
+@pytest.mark.long
 def test_default_projection_conserves_mass_and_mean(reward, discount):
     support = jnp.linspace(-2, 2, 51)
     matrix = projections.conserving_projection(support, reward, discount)
@@ -158,6 +163,7 @@ def test_parameter_count_is_the_papers(train_config, actions, states, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(state.params)) == count
 
 
+@pytest.mark.long
 def test_untrained_agent_acts_at_random_and_survives_a_batch_without_demonstrations(train_config):
     agent = train_config(**TINY).agent.build(7)
     seen = Observation(jnp.zeros((8, 3, 84, 84, 6), jnp.uint8), jnp.zeros((8, 18)))

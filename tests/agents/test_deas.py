@@ -85,6 +85,7 @@ def test_outputs_losses_and_gradients_match(request, tiny, gradients_by):
     check_gradients(golden, {name: part for name, part in gradients.items() if name != "actor"}, our_name)
 
 
+@pytest.mark.long
 def test_optimiser_and_target_step_match(golden, tiny):
     agent, state, _ = tiny
     after = jax.jit(agent.apply_gradients)(state, state.params | tree(below(golden, "grad/"), our_name))
@@ -92,6 +93,7 @@ def test_optimiser_and_target_step_match(golden, tiny):
     check_weights(below(golden, "target_after/"), {"critic": after.target_critic}, our_name)
 
 
+@pytest.mark.long
 def test_five_updates_match(tiny):
     agent, state, batch = tiny
     _, metrics = jax.lax.scan(lambda state, _: agent.update(state, batch, KEY), state, length=5)
@@ -143,6 +145,7 @@ def true_values(episodes):
     return q, v
 
 
+@pytest.mark.long
 def test_values_on_a_chain_are_the_true_ones_and_steer_the_actor(train_config):
     """Through replay and the offline loop, with successes and failures."""
     episodes = [[ON] * CELLS] * 6 + [[ON] * cell + [OFF] for cell in range(CELLS)]

@@ -70,7 +70,7 @@ def evaluate_case(agent, state, batch, noise):
     return outputs, metrics | actor_metrics, gradients | {"actor": actor_gradients}
 
 
-@pytest.mark.parametrize("size", ["tiny", "paper"])
+@pytest.mark.parametrize("size", [pytest.param("tiny", marks=pytest.mark.long), "paper"])
 def test_outputs_losses_and_gradients_match(request, train_config, size, each_platform):
     case = request.getfixturevalue("golden") if size == "tiny" else paper_size_case(authors_numbers("drqv2"), (2, 20))
     settings = TINY if size == "tiny" else {}
@@ -83,6 +83,7 @@ def test_outputs_losses_and_gradients_match(request, train_config, size, each_pl
     check_gradients(case, gradients, our_name)
 
 
+@pytest.mark.long
 def test_optimiser_steps_match(golden, train_config):
     agent = train_config("agent=drqv2", **TINY).agent.build(7)
     state = inputs(agent, golden)[0]
@@ -91,6 +92,7 @@ def test_optimiser_steps_match(golden, train_config):
     check_weights(below(golden, "after/"), value.params | {"actor": actor.params}, our_name)
 
 
+@pytest.mark.long
 def test_five_updates_match_and_the_critic_is_then_copied(golden, train_config, monkeypatch):
     agent = train_config("agent=drqv2", target_interval=5, **TINY).agent.build(7)
     state, batch, noise = inputs(agent, golden)

@@ -23,6 +23,8 @@ from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import Ensemble
 from mjxbigym.types import Batch, Observation
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 
 

@@ -22,6 +22,8 @@ from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.replay import Replay
 
+pytestmark = pytest.mark.long
+
 
 def abstract_update(train_config, **changes):
     actor = Actor(train_config(**changes).agent, spec_of(50), 20)

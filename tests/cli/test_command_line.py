@@ -16,6 +16,8 @@ from mjxbigym.runs.record import RunRecord
 from mjxbigym.training.config import TrainConfig
 from mjxbigym.training.records import recorded_settings
 
+pytestmark = pytest.mark.long
+
 TASK = "task=drawer_top_close"
 NAMES = ["2027_01_01", "1.10", "3e-4", "007", "true", "résultats", "Bob's", "lr=0.1", "a b", "a, b", "[x]", "(1)", "#1"]
 

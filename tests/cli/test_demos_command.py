@@ -4,12 +4,15 @@ import dataclasses
 
 import imageio.v2 as imageio
 import numpy as np
+import pytest
 from commands import (
     mjxbigym_in,
 )
 
 import mjxbigym
 from mjxbigym.env.episode import Episode
+
+pytestmark = pytest.mark.long
 
 
 def test_demos_are_made_resumed_listed_verified_and_shown(run, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from commands import (
     OFFLINE,
     OWN_AGENT,
@@ -11,6 +12,8 @@ from commands import (
 )
 
 from mjxbigym.runs.record import RunRecord
+
+pytestmark = pytest.mark.long
 
 
 def test_the_manuals_own_task_is_demonstrated_trained_and_scored(run, tmp_path):

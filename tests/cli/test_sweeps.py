@@ -18,6 +18,8 @@ from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training import dashboard
 from mjxbigym.training.trainer import Trainer
 
+pytestmark = pytest.mark.long
+
 BRIEF = [*OWN_AGENTS, "agent=counting", *EASY, "preset=brief"]  # the user's own preset
 
 

@@ -14,7 +14,7 @@ from mjxbigym.rollout.video import Film, frame_renderer
 from mjxbigym.runs.record import RunRecord
 from mjxbigym.training import frames
 
-pytestmark = pytest.mark.xdist_group("renderers")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("renderers")]
 TRAIN = ["train", *OWN_AGENTS, "agent=counting", *EASY, "demos.count=1"]
 SCORE = ["evaluate", EASY[0], "episodes=1", "video=false", "trace=false"]
 

@@ -66,7 +66,7 @@ def dataset(exported, tmp_path):
     return shutil.copytree(exported(REACH), tmp_path / "data" / REACH)
 
 
-pytestmark = pytest.mark.xdist_group("datasets")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("datasets")]
 
 
 def read(folder, task=REACH, count=None):

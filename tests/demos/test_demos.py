@@ -23,6 +23,8 @@ from mjxbigym.training.loading import load_replay
 from mjxbigym.training.replay import Replay
 from mjxbigym.types import Horizon, Normalizer
 
+pytestmark = pytest.mark.long
+
 
 @functools.cache
 def two_demos(task):

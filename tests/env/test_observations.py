@@ -52,6 +52,7 @@ def test_with_no_cameras_no_renderer_is_made(usual, monkeypatch):
 @pytest.mark.parametrize(
     "renderer", ["raycast", pytest.param("warp", marks=pytest.mark.xdist_group("renderers")), "opengl"]
 )
+@pytest.mark.long
 def test_depth_is_the_distance_along_the_axis_that_mujocos_rays_find(usual, renderer, request):
     if renderer == "opengl":
         request.getfixturevalue("opengl")
@@ -85,6 +86,7 @@ def test_the_privileged_state_holds_what_its_names_say_and_follows_proprioceptio
 
 
 @pytest.mark.parametrize("agent", ["cqn_as", "drqv2", "deas", "act", "diffusion"])
+@pytest.mark.long
 def test_every_agent_takes_other_cameras_and_oblong_images(train_config, agent):
     """Only the shapes of its update are worked out."""
     config = train_config(f"agent={agent}", "preset=quick", "cameras=[head,left_wrist]", "image_size=[48,72]").agent
@@ -106,6 +108,7 @@ def test_every_agent_takes_other_cameras_and_oblong_images(train_config, agent):
     ],
     ids=["depth", "state"],
 )
+@pytest.mark.long
 def test_a_run_learns_from_what_was_chosen_and_is_scored_with_it(run, tmp_path, settings, departure):
     assert run("train", "agent=drqv2", *EASY, *SMALL, "budget.interactions=5", *settings) == ""
     assert departure in RunRecord.read(only_run(tmp_path)).departures

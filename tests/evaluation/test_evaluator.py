@@ -6,6 +6,7 @@ import shutil
 import signal
 
 import imageio.v2 as imageio
+import pytest
 from commands import (
     rows_of,
 )
@@ -65,6 +66,7 @@ def test_evaluation_scores_the_last_five_checkpoints_of_moved_runs(trained, run,
     assert "two trainings with the same settings and seed" in run("evaluate", "runs='moved here'")
 
 
+@pytest.mark.long
 def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_aside(
     trained, run, tmp_path, short_episodes, monkeypatch
 ):
@@ -86,6 +88,7 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
     assert len(rows_of(results.with_name("superseded.jsonl"))) == 15
 
 
+@pytest.mark.long
 def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
     monkeypatch.setattr(writer, "write_video", lambda *_: 1 / 0)
     run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=3", "recorded_episodes=2")
@@ -103,6 +106,7 @@ def test_a_damaged_checkpoint_is_named(trained, run, tmp_path):
     assert "checkpoints/27 is corrupt" in run("evaluate", "episodes=1")
 
 
+@pytest.mark.long
 def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path):
     settings = ["task=reach_target_multi_modal", "wbc=builtin", "episodes=2", "seed_base=1000", "video=false"]
     assert "100.0" in run("evaluate", "policy=scripted", *settings)
@@ -113,6 +117,7 @@ def test_scripted_and_idle_are_scored_and_earlier_results_are_kept(run, tmp_path
     ]
 
 
+@pytest.mark.long
 def test_an_overflow_fails_the_evaluation(run, tmp_path, short_episodes, monkeypatch):
     """`test_engines.py` has a real buffer overflow."""
     step = NativeEngine._step

@@ -43,6 +43,7 @@ def test_a_new_process_with_more_devices_and_no_demonstrations_takes_the_same_ac
     assert_allclose(json.loads(elsewhere.stdout), first_physical_action(trained), atol=1e-6)
 
 
+@pytest.mark.long
 def test_a_checkpoints_own_ranges_give_its_actions_their_meaning(trained, tmp_path):
     shutil.copy(trained / "run.json", tmp_path)
     with Checkpoints(trained) as source, Checkpoints(tmp_path, writable=True) as halved:

@@ -22,6 +22,8 @@ from mjxbigym.protocol import CAMERAS
 from mjxbigym.runs.budget import BudgetExhaustedError
 from mjxbigym.sim.engines.native import NativeEngine
 
+pytestmark = pytest.mark.long
+
 PROGRAM = ["evaluate", "policy=program", EASY[0], "wbc=builtin", "video=false", "num_envs=1"]
 EASY_TASK = str(TESTS / "easy_task.py")
 EXAMPLE = ROOT / "examples" / "reach_program.py"

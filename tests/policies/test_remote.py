@@ -27,6 +27,8 @@ from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.serving.server import serving
 from mjxbigym.types import Weights
 
+pytestmark = pytest.mark.long
+
 REMOTE = ["evaluate", "policy=remote", EASY[0], "wbc=builtin", "video=false", "episodes=4", "num_envs=2"]
 SERVE = f"{shlex.quote(sys.executable)} -m mjxbigym serve"
 

@@ -98,6 +98,7 @@ def test_a_bad_setting_is_named(mistake):
 
 
 @pytest.mark.xdist_group("mjx_warp")
+@pytest.mark.long
 def test_slots_restart_on_warp():
     task = dataclasses.replace(mjxbigym.TASKS["reach_target_dual"], time_limit=2)
     vec = mjxbigym.make_autoreset(task, 1, pool_size=2, engine="mjx_warp", physics="fast", wbc="builtin")

@@ -15,6 +15,7 @@ from mjxbigym.rollout.host_loop import play
 from mjxbigym.rollout.starts import warmed_up
 
 
+@pytest.mark.long
 def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
     """Episodes end at different times, and the last batch is not full."""
     seeds = range(620000, 620009)
@@ -32,6 +33,7 @@ def test_every_seed_is_played_once_from_the_same_start_at_any_batch_size():
 
 
 @pytest.mark.parametrize("task", ["reach_target_multi_modal", "drawer_top_close"])
+@pytest.mark.long
 def test_idle_times_out(task):
     """It is checked over four seconds. `make test-slow` does every task."""
     env = mjxbigym.make(dataclasses.replace(mjxbigym.TASKS[task], time_limit=200), 2, "native", "builtin")

@@ -22,7 +22,7 @@ from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.tasks.goals import of_poses
 from mjxbigym.types import Horizon, Normalizer, Weights
 
-pytestmark = pytest.mark.xdist_group("lanes")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("lanes")]
 
 SEEDS = range(620000, 620006)
 # An episode fails once the left hand is high enough above the sphere, which the seed places.

@@ -14,6 +14,8 @@ from mjxbigym.env.episode import Episode
 from mjxbigym.policies.program.development import spent_in
 from mjxbigym.runs.record import RunRecord, find_runs
 
+pytestmark = pytest.mark.long
+
 EASY = ["task=easy_task.py", "preset=quick", "wbc=builtin", "demos.count=2", *OWN_AGENTS]
 QUIETLY = ["video=false", "trace=false"]
 AS_RELEASED = [

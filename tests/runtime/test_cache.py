@@ -3,10 +3,13 @@
 from pathlib import Path
 
 import jax
+import pytest
 from commands import EASY, OWN_AGENTS, shell
 from jax._src import compiler
 
 from mjxbigym.training.online import OnlineLoop
+
+pytestmark = pytest.mark.long
 
 
 def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monkeypatch):

@@ -15,6 +15,8 @@ from mjxbigym.runtime.devices import Devices
 from mjxbigym.training.learner import Learner
 from mjxbigym.training.replay import Replay
 
+pytestmark = pytest.mark.long
+
 
 def test_two_devices_learn_what_one_does(run, tmp_path):
     command = ["train", "agent=drqv2", *EASY, *SMALL, "num_envs=2", "budget.interactions=6", "agent.learning_rate=1e-5"]

@@ -16,6 +16,8 @@ from mjxbigym.sim.upstream import files
 from mjxbigym.wbc import groot
 from mjxbigym.wbc.weights import AUTO_CHOICE, load_controller
 
+pytestmark = pytest.mark.long
+
 SWEEP = ["train", "-m", *OWN_AGENTS, "agent=counting", EASY[0], "preset=brief", "demos.count=1", "seed=1,2"]
 
 

@@ -26,6 +26,8 @@ from mjxbigym.tasks import content, get_task
 from mjxbigym.tasks.goals import of_poses
 from mjxbigym.tasks.task import Layout
 
+pytestmark = pytest.mark.long
+
 REACH = mjxbigym.TASKS["reach_target_single"]
 SOURCE = 'import os\n\ndef f(x, y=0):\n    return {"a": x + 1.5, "b": [y, None]}\n'
 

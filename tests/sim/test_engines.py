@@ -32,7 +32,7 @@ from mjxbigym.tasks.goals import held
 # The tests of one engine run in one process, where they share its compilation.
 MJX = [
     pytest.param("mjx_jax", marks=[pytest.mark.xdist_group("mjx_jax"), pytest.mark.slow]),  # two minutes to compile
-    pytest.param("mjx_warp", marks=pytest.mark.xdist_group("mjx_warp")),
+    pytest.param("mjx_warp", marks=[pytest.mark.xdist_group("mjx_warp"), pytest.mark.long]),
 ]
 ENGINES = ["native", *MJX]
 
@@ -140,6 +140,7 @@ def test_a_diverging_slot_ends_as_a_physics_error_and_spares_the_other(engine, p
 
 
 @pytest.mark.parametrize("engine", MJX)
+@pytest.mark.long
 def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
     """Standing takes eight contacts."""
     start = mjxbigym.make("reach_target_single", 1, "native", "builtin").reset([0])
@@ -151,6 +152,7 @@ def test_a_tiny_buffer_is_counted_as_overflow_under_jit_and_scan(engine):
 
 
 @pytest.mark.parametrize("engine", ["mjx_jax", "mjx_warp"])
+@pytest.mark.long
 def test_mjx_takes_a_scene_with_touch_sensors(engine):
     """`make test-slow` steps every scene."""
     state = mjxbigym.make("pick_box", 1, "native", "builtin").reset([0])
@@ -174,6 +176,7 @@ def test_mjx_jax_refuses_reference_physics():
 
 
 @pytest.mark.xdist_group("mjx_warp")
+@pytest.mark.long
 def test_warp_follows_native_under_reference_physics(groot_folder):
     """Through the warm-up and the waving. Without its no-slip pass, Warp would be several times further off."""
     (native, expected), (warp, found) = (started(engine, "reference", wbc="groot") for engine in ("native", "mjx_warp"))
@@ -186,6 +189,7 @@ def test_warp_follows_native_under_reference_physics(groot_folder):
 
 
 @pytest.mark.xdist_group("mjx_warp")
+@pytest.mark.long
 def test_a_warp_step_depends_on_nothing_before_it():
     """Its buffers outlive a call, so neither a diverged world nor their release may leave a trace."""
     env, state = started("mjx_warp", "fast")
@@ -200,6 +204,7 @@ def test_a_warp_step_depends_on_nothing_before_it():
 
 
 @pytest.mark.xdist_group("mjx_warp")
+@pytest.mark.long
 def test_python_waits_for_warps_pending_steps_before_it_exits(tmp_path):
     """A step that calls back into an interpreter that is shutting down can hang it."""
     program = """
@@ -223,6 +228,7 @@ def test_warps_deterministic_kernels_follow_its_usual_ones():
 
 
 @pytest.mark.xdist_group("mjx_warp")
+@pytest.mark.long
 def test_a_warp_control_step_is_one_call():
     env, state = started("mjx_warp", "fast")
     with tracing_for("gpu"):
@@ -323,6 +329,7 @@ def test_the_real_models_settle_on_warp_as_on_native_within_the_default_buffers(
         pytest.param("mjx_warp", "reference", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.long
 def test_a_held_plate_stays_put_while_the_robot_walks_two_metres(engine, physics):
     """The demonstrator lifts it on the native engine, and the arms then keep still."""
     native, env = (mjxbigym.make("move_plate", 1, name, "builtin", physics) for name in ("native", engine))

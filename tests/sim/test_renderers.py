@@ -18,7 +18,7 @@ from mjxbigym.sim.scene import Prop
 from mjxbigym.tasks.draws import turned
 from mjxbigym.tasks.task import Layout
 
-pytestmark = pytest.mark.xdist_group("renderers")  # they share Warp's compiled kernels
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("renderers")]  # they share Warp's compiled kernels
 LOOKS = [("simple", "raycast"), ("upstream", "warp"), ("upstream", "opengl")]
 
 

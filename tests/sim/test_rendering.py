@@ -99,6 +99,7 @@ def redrawn(env, state):
     )
 
 
+@pytest.mark.long
 def test_the_accelerator_path_draws_the_same_pictures():
     env = mjxbigym.make("drawer_top_close", 2, "native", "builtin")
     state = env.reset([1, 2])
@@ -108,6 +109,7 @@ def test_the_accelerator_path_draws_the_same_pictures():
     assert (abs(all_at_once - one_by_one) > 1).mean() < 1e-3
 
 
+@pytest.mark.long
 def test_culling_changes_no_pixel(monkeypatch):
     env = mjxbigym.make("dishwasher_load_plates", 1, "native", "builtin")
     rng = np.random.default_rng(0)
@@ -122,6 +124,7 @@ def test_culling_changes_no_pixel(monkeypatch):
     assert np.count_nonzero(errors.max(-1) > 1) <= 3  # of 254,000; an edge may round the other way
 
 
+@pytest.mark.long
 def test_wire_is_seen_through():
     env = mjxbigym.make("dishwasher_close", 1, "native", "builtin")
     qpos = env.lay_out(0)[0]

@@ -22,6 +22,8 @@ from mjxbigym.sim.props.dishwasher import dishwasher
 from mjxbigym.sim.scene import SCENES, Prop, build_scene
 from mjxbigym.sim.shapes import Surface, add_box
 
+pytestmark = pytest.mark.long
+
 # How many colliders the props of each of upstream's scenes have.
 COLLIDERS = {"move_plate": 55, "move_two_plates": 67, "flip_cup": 26, "flip_cutlery": 28, "stack_blocks": 18}
 COLLIDERS |= {"dishwasher_close": 190, "dishwasher_load_cups": 234, "dishwasher_load_cutlery": 220}

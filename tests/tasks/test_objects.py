@@ -20,6 +20,8 @@ from mjxbigym.sim.touches import sensed_geoms
 from mjxbigym.tasks.draws import turned
 from mjxbigym.tasks.goals import held, touches
 
+pytestmark = pytest.mark.long
+
 LAYOUTS = list(
     csv.DictReader(Path(__file__).with_name("layouts.csv").read_text().splitlines())
 )  # from upstream's recipes

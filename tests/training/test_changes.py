@@ -21,6 +21,8 @@ from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training.records import binding_settings
 
+pytestmark = pytest.mark.long
+
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -238,7 +240,7 @@ def expected_score(step, threshold, least):
     return 100.0 if least < 0.3 else 20.0 * sum(step * updates > threshold for updates in range(3, 8))
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
 def test_after_any_week_the_table_is_that_of_a_fresh_scoring_or_the_command_refuses(desk, seed):
     rng = random.Random(seed)
     values = {"step": 1.0, "threshold": 5, "least": 0.68}

@@ -33,7 +33,7 @@ from mjxbigym.training.replay import Replay
 from mjxbigym.training.run import train
 from mjxbigym.types import Horizon, Normalizer
 
-pytestmark = pytest.mark.xdist_group("online")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("online")]
 
 
 class Driven:

@@ -33,6 +33,8 @@ from mjxbigym.training import trainer
 from mjxbigym.training.resume import ResumeFolder
 from mjxbigym.wbc import weights
 
+pytestmark = pytest.mark.long
+
 ONLINE = ["train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590"]
 OFFLINE = ["train", *OWN_AGENTS, "agent=counting", *EASY]
 

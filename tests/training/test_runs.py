@@ -65,6 +65,7 @@ def test_repeating_a_finished_run_leaves_it_alone(trained, run):
     assert before == {path: path.stat().st_mtime_ns for path in trained.rglob("*.json*")}
 
 
+@pytest.mark.long
 def test_a_users_own_offline_agent_is_charged_in_updates_and_can_be_blinded(run, tmp_path, monkeypatch):
     assert run("train", *OWN_AGENT, "blank_cameras=true") == ""
     (folder,) = tmp_path.glob("runs/counting/*/*/seed_1")
@@ -106,6 +107,7 @@ def test_deas_learns_from_rollouts_and_its_result_carries_their_cost(trained, ru
         assert row["updates"] == "5"
 
 
+@pytest.mark.long
 def test_rollouts_reach_the_batches_and_unusable_ones_are_refused(trained, run, tmp_path):
     source = shutil.copytree(trained, tmp_path / "online")
     assert run("train", *OWN_AGENT, "rollouts=online") == ""

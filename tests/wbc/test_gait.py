@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import mjxbigym
 from mjxbigym.env import actions
 
+pytestmark = pytest.mark.long
+
 COMMANDS = {  # forward, leftward, height, yaw rate
     "stand": (0, 0, 0.74, 0),
     "forward": (0.35, 0, 0.74, 0),
