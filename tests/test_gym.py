@@ -73,9 +73,11 @@ def test_the_vector_gym_resets_each_slot_on_its_next_step_and_a_callable_scores_
 
         def __call__(self, obs):
             assert obs in env.single_observation_space
+            assert jax.numpy.zeros(1).dtype == np.float64  # its own options hold in its own code
             return action
 
-    result = mjxbigym.score(policy := Counting(), EASY_TASK, episodes=3, wbc="builtin")
+    with jax.enable_x64(True):
+        result = mjxbigym.score(policy := Counting(), EASY_TASK, episodes=3, wbc="builtin")
     assert {row["episode"]: (row["length"], row["termination"]) for row in result.rows.to_pylist()} == endings
     assert policy.resets == 3
     with pytest.raises(UserError, match="must return 20 values"):

@@ -25,7 +25,9 @@ _STEPS = 200  # in each episode
 _SHORT_TASK = f"""
 import dataclasses
 import mjxbigym
-TASK = dataclasses.replace(mjxbigym.TASKS["{_TASK}"], time_limit={_STEPS})
+from mjxbigym.demos.scripted import script_of
+task = mjxbigym.TASKS["{_TASK}"]
+TASK = dataclasses.replace(task, name="short", time_limit={_STEPS}, demonstrator=script_of(task))
 """
 _PROGRAM = """
 class Policy:
@@ -43,7 +45,7 @@ def host_policies(config: BenchConfig) -> Iterator[Row]:
     with workshop([f"engine={config.engine}", "wbc=builtin"]) as (folder, launch):
         (folder / "policy.py").write_text(_PROGRAM, encoding="utf-8")
         (folder / "short.py").write_text(_SHORT_TASK, encoding="utf-8")
-        if launch("train", f"task={_TASK}", "preset=quick", "demos.count=2", "budget.interactions=20").wait():
+        if launch("train", "task=short.py", "preset=quick", "demos.count=2", "budget.interactions=20").wait():
             fail(folder)
         serve = f"'{sys.executable}' -m mjxbigym serve run=runs checkpoint=20 port={{port}}"
         policies = {

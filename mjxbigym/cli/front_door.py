@@ -98,6 +98,7 @@ def run_command(
 
 def _set_variables() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors instead of printing them
+    os.environ.pop("JAX_ENABLE_X64", None)  # it is meant for other programs; weights and states here are float32
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room for Warp, and for a second job
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses to have it under both its names
         os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", "0.95")  # the most that it may grow to

@@ -10,7 +10,7 @@ from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.filing import Filing
-from mjxbigym.evaluation.jobs import EvalJob, baseline_job, make_env
+from mjxbigym.evaluation.jobs import EvalJob, baseline_job, make_env, usual_batch
 from mjxbigym.evaluation.trained import checkpoint_jobs
 from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.protocol import Outcome
@@ -21,7 +21,7 @@ from mjxbigym.results.store import ResultStore
 from mjxbigym.results.summaries import write_summaries
 from mjxbigym.rollout.host_loop import PolicyDiagnostics, play, play_starts
 from mjxbigym.rollout.lanes import Assignment, Lanes
-from mjxbigym.rollout.starts import warmed_up
+from mjxbigym.rollout.starts import Start, warmed_up
 from mjxbigym.runtime.devices import Devices, check_platform
 from mjxbigym.runtime.locks import locked
 from mjxbigym.runtime.progress import progress_bar, say
@@ -129,8 +129,15 @@ def _play(turns: Sequence[_Turn], devices: Devices) -> Iterator[tuple[_Turn, Epi
             continue
         for turn in batch:
             with contextlib.closing(turn.job.policy_at(turn.checkpoint)) as policy:
-                for episode, diagnostics in play_starts(turn.job.env, policy, warmed_up(turn.job.env, turn.seeds)):
+                for episode, diagnostics in play_starts(turn.job.env, policy, _starts(turn)):
                     yield turn, episode, diagnostics
+
+
+def _starts(turn: _Turn) -> Iterator[Start]:
+    """A policy that plays few episodes at a time still has them warmed up on all the host's cores."""
+    env = turn.job.env
+    together = min(len(turn.seeds), usual_batch()) if env.engine.on_host and env.devices.count == 1 else 1
+    return warmed_up(env, turn.seeds, max(env.num_envs, together))
 
 
 def _repeat(job: EvalJob, seeds: range, filing: Filing) -> None:

@@ -40,7 +40,7 @@ class EvalJob:
 
 
 def usual_batch() -> int:
-    """A CPU gains nothing from a large batch, and would pay for its empty slots at the end."""
+    """A CPU gains little from a large batch, and would compile more sizes for it to shrink through."""
     return max(16, 4 * joblib.cpu_count()) if on_cpu() else 500
 
 
