@@ -13,7 +13,7 @@ pytestmark = pytest.mark.long
 
 
 def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monkeypatch):
-    """Episodes end and restart in the second half."""
+    """Nothing is compiled from the end of its first episode to that of its last."""
     advance = OnlineLoop.advance
     compile_ = compiler.compile_or_get_cached
     events = []
@@ -29,7 +29,7 @@ def test_nothing_is_compiled_in_steady_state_and_the_update_is_cached(run, monke
     )
     assert run("train", *OWN_AGENTS, "agent=absorbing", *EASY, "num_envs=2", "budget.interactions=590") == ""
     assert events[0] == "compiled"
-    assert events[-6:] == ["ended"] * 6
+    assert events[events.index("ended") :][: events.count("ended")] == ["ended"] * 10
     assert any(Path(jax.config.jax_compilation_cache_dir).glob("jit_update-*"))
 
 

@@ -177,15 +177,21 @@ def test_mjx_jax_refuses_reference_physics():
 
 @pytest.mark.xdist_group("mjx_warp")
 @pytest.mark.long
-def test_warp_follows_native_under_reference_physics(groot_folder):
-    """Through the warm-up and the waving. Without its no-slip pass, Warp would be several times further off."""
+@pytest.mark.parametrize(("spread", "summary"), [(0.3, np.max), (0, np.median)], ids=["clear", "grazing"])
+def test_warp_follows_native_under_reference_physics(groot_folder, spread, summary):
+    """Through the warm-up and the waving. Without its no-slip pass, Warp would be several times further off.
+
+    Where an arm grazes the torso, a last bit can decide which contact Warp finds, so there the typical step is judged.
+    """
     (native, expected), (warp, found) = (started(engine, "reference", wbc="groot") for engine in ("native", "mjx_warp"))
     errors = []
     for step in range(150):
-        expected, found = native.step(expected, waving(native, step)), warp.step(found, waving(warp, step))
+        action = waving(native, step).at[:, np.array([5, 12])].add(np.array([spread, -spread]))  # the shoulders' rolls
+        expected = native.step(expected, action)
+        found = warp.step(found, action)
         errors.append(abs(found.qpos - expected.qpos).max())
-    print(f"largest error {max(errors):.1e}")
-    assert max(errors) < 1e-3
+    print(f"largest error {max(errors):.1e}, median {np.median(errors):.1e}")
+    assert summary(errors) < 1e-4
 
 
 @pytest.mark.xdist_group("mjx_warp")
