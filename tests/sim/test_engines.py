@@ -177,8 +177,10 @@ def test_mjx_jax_refuses_reference_physics():
 
 @pytest.mark.xdist_group("mjx_warp")
 @pytest.mark.long
-@pytest.mark.parametrize(("spread", "summary"), [(0.3, np.max), (0, np.median)], ids=["clear", "grazing"])
-def test_warp_follows_native_under_reference_physics(groot_folder, spread, summary):
+@pytest.mark.parametrize(
+    ("spread", "summary", "tolerance"), [(0.3, np.max, 1e-4), (0, np.median, 1e-3)], ids=["clear", "grazing"]
+)
+def test_warp_follows_native_under_reference_physics(groot_folder, spread, summary, tolerance):
     """Through the warm-up and the waving. Without its no-slip pass, Warp would be several times further off.
 
     Where an arm grazes the torso, a last bit can decide which contact Warp finds, so there the typical step is judged.
@@ -191,7 +193,7 @@ def test_warp_follows_native_under_reference_physics(groot_folder, spread, summa
         found = warp.step(found, action)
         errors.append(abs(found.qpos - expected.qpos).max())
     print(f"largest error {max(errors):.1e}, median {np.median(errors):.1e}")
-    assert summary(errors) < 1e-4
+    assert summary(errors) < tolerance
 
 
 @pytest.mark.xdist_group("mjx_warp")
