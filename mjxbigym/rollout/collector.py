@@ -104,11 +104,12 @@ class Collector:
             return state, [take(steps, row) for row in range(len(steps.action))]
         steps = []
         for _ in range(self._rounds):
+            before = state.slots.env
             for phase in self._phases():
                 state, step = self._advance(weights, state, **phase)
                 steps.append(step)
             state, _ = self.restart(state)
-            if np.asarray(state.slots.env.done).all():
+            if np.logical_or(before.terminated, before.truncated).all():  # the new state would have to be waited for
                 break
         return state, jax.device_get(steps)
 
