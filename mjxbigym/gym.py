@@ -56,7 +56,7 @@ class _Gym:
         check_count("frame_stack", frame_stack)
         check_choice("render_mode", render_mode or "rgb_array", _METADATA["render_modes"])
         check_choice("action_ranges", action_ranges, _ACTION_RANGES)
-        task = task if isinstance(task, Task) else get_task(task)
+        task = get_task(task)
         self._time_limit = task.time_limit
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps)
@@ -122,7 +122,7 @@ class _Gym:
         each = np.split(
             self._standardised(np.array(states)), np.cumsum([len(demo) + 1 for demo in demos[:-1]], dtype=int)
         )
-        demos = [replace(demo, action=_rescaled(demo.action, self._own_ranges, self._ranges)) for demo in demos]
+        demos = [replace(demo, action=actions.rescale(demo.action, self._own_ranges, self._ranges)) for demo in demos]
         return [as_gym_arrays(env, *pair, self._frames, decode_images) for pair in zip(demos, each, strict=True)]
 
     @property
@@ -130,7 +130,7 @@ class _Gym:
         return actions.action_ranges(self.batched.task.torso_pitch)
 
     def _accept(self, action: ArrayLike) -> Any:
-        return _rescaled(self.batched.accept(self.state, action), self._ranges, self._own_ranges)
+        return actions.rescale(self.batched.accept(self.state, action), self._ranges, self._own_ranges)
 
     def _standardised(self, states: np.ndarray) -> np.ndarray:
         if self._normalizer is None:
@@ -320,13 +320,6 @@ def _usual_info(facts: Facts) -> Info:
         "event_progress": np.full(len(facts["fell"]), None),
         "discount": 1.0 - facts["terminated"],
     }
-
-
-def _rescaled(action: Any, old: tuple[np.ndarray, np.ndarray], new: tuple[np.ndarray, np.ndarray]) -> Any:
-    """Return the action that means in the `new` ranges what `action` means in the `old`."""
-    return (
-        action if np.array_equal(old, new) else actions.normalize(actions.denormalize(np.asarray(action), *old), *new)
-    )
 
 
 def make_gym(task: str | Task, frame_stack: int = 1, **settings: Any) -> GymEnv:

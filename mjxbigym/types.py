@@ -135,3 +135,8 @@ def stack(trees: Sequence[Tree]) -> Tree:
 def select(mask: jax.Array, chosen: Tree, other: Tree) -> Tree:
     """Take the rows of `chosen` where `mask` [N] is set and of `other` elsewhere, in every leaf."""
     return jax.tree.map(lambda a, b: jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)
+
+
+def padded_blocks(count: int, size: int) -> np.ndarray:
+    """Return the numbers below `count` in rows of `size`, which share compiled code. The last row starts over at 0."""
+    return np.resize(np.arange(count), (-(-count // size), size))

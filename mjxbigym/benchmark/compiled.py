@@ -21,6 +21,7 @@ from mjxbigym.env import Env, EnvState, make
 from mjxbigym.errors import UserError
 from mjxbigym.policies.learned import ExploringPolicy, LearnedPolicy
 from mjxbigym.protocol import SCORED_CHECKPOINTS
+from mjxbigym.results.scores import group
 from mjxbigym.rollout.collector import Collector, CollectorState, restart_slots
 from mjxbigym.rollout.starts import Pool, Slots
 from mjxbigym.runtime.hardware import tracing_for
@@ -174,9 +175,7 @@ def _rows(
 
 def _profile(launches: list[Launch]) -> str:
     """The operations that add most to the floor."""
-    by_source: dict[str, list[Launch]] = {}
-    for launch in launches:
-        by_source.setdefault(launch.source, []).append(launch)
-    ranked = sorted(((Counts.of(group), source) for source, group in by_source.items()), key=lambda x: -x[0].floor_ms)
+    by_source = group(launches, lambda launch: launch.source)
+    ranked = sorted(((Counts.of(own), source) for source, own in by_source.items()), key=lambda x: -x[0].floor_ms)
     lines = [[counts.floor_ms, counts.launches, counts.gigabytes, source] for counts, source in ranked[:_PROFILED]]
     return tabulate(lines, ["Floor (ms)", "Launches", "GB", "Operation"], floatfmt=".2f") + "\n"

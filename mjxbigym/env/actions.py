@@ -1,6 +1,6 @@
 """The action vector: its slots, its ranges, and what it asks of the servos."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +45,11 @@ def normalize(physical: Array, low: Array, high: Array) -> Array:
 
 def denormalize(action: Array, low: Array, high: Array) -> Array:
     return (action + 1) / 2 * (high - low + 1e-8) + low
+
+
+def rescale(action: Any, old: Any, new: Any) -> Any:
+    """Return the action that means in the `new` ranges what `action` means in the `old`. Each is a low and a high."""
+    return action if np.array_equal(old, new) else normalize(denormalize(np.asarray(action), *old), *new)
 
 
 def standing_action(size: int) -> np.ndarray:

@@ -49,7 +49,7 @@ class Env:
         """`wbc` is the controller that `config` names, if it has been loaded already."""
         check_not_forked()
         check_count("num_envs", num_envs)
-        self.task = task = task if isinstance(task, Task) else get_task(task)
+        self.task = task = get_task(task)
         self.num_envs = num_envs
         self.devices = Devices(devices)
         self.devices.check_shares("num_envs", num_envs)

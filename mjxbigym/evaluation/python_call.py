@@ -36,7 +36,7 @@ def score(
     `settings` are those of `make`.
     """
     check_count("frame_stack", frame_stack)
-    task = task if isinstance(task, Task) else get_task(task)
+    task = get_task(task)
     with tempfile.TemporaryDirectory() as scratch:
         config = EvaluateConfig(
             policy=PolicyConfig(method, ""),

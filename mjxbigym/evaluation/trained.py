@@ -17,9 +17,9 @@ from mjxbigym.policies.actor import Actor
 from mjxbigym.policies.content import changed_acting, explain_changed_acting
 from mjxbigym.policies.learned import LearnedPolicy
 from mjxbigym.protocol import SCORED_CHECKPOINTS
-from mjxbigym.results.records import Checkpoint, Entry
+from mjxbigym.results.records import Entry
 from mjxbigym.runs.budget import Budget
-from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.runs.checkpoints import Checkpoints, load_weights, saved_steps
 from mjxbigym.runs.paper import reference_for
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.runtime.identity import differing_keys, digest
@@ -27,7 +27,6 @@ from mjxbigym.runtime.limits import Need, check_fit
 from mjxbigym.runtime.progress import say
 from mjxbigym.tasks import TASKS, get_task
 from mjxbigym.tasks.task import Task
-from mjxbigym.types import Weights
 
 
 def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob]:
@@ -54,18 +53,13 @@ def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob
         env = envs[key]
         check_fit([Need("frame stacks", env.num_envs * agents[agent].frame_stack * env.spec.bytes, "Lower num_envs.")])
         entry = _entry_of_run(config, env, folder, record, acting)
-        jobs[folder] = EvalJob(entry, env, partial(_load, folder), shared_policy(env, agent))
+        jobs[folder] = EvalJob(entry, env, partial(load_weights, folder), shared_policy(env, agent))
     for folder, record in changed.items():
         if not any(job.entry.run == record.name for job in jobs.values()):
             raise UserError(explain_changed_acting(folder, record))
         say(f"Skipping {folder}, whose agent's code has changed and which has been trained again.")
     _check_distinct(jobs)
     return list(jobs.values())
-
-
-def _load(folder: Path, step: Checkpoint) -> Weights:
-    with Checkpoints(folder) as checkpoints:
-        return checkpoints.load(step or 0)
 
 
 def _settings_for(folder: Path, trained: Mapping[str, Any], config: EvaluateConfig) -> dict[str, Any]:
@@ -97,9 +91,8 @@ def _scorable_runs(root: Path, chosen: Task | None) -> dict[Path, RunRecord]:
 def _obstacle(folder: Path, record: RunRecord, chosen: Task | None) -> str | None:
     if chosen is None and record.config["task"] not in TASKS:
         return f"{record.config['task']} is a task of your own, so give its file: task=mine.py."
-    with Checkpoints(folder) as checkpoints:
-        if not checkpoints.steps():
-            return "It has no checkpoints."
+    if not saved_steps(folder):
+        return "It has no checkpoints."
     try:
         stored_agent_config(record.config["agent"])
     except UserError as error:

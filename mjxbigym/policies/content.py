@@ -11,7 +11,7 @@ from mjxbigym.agents.agent import AgentConfig, stored_agent_config
 from mjxbigym.env.config import OBSERVATION_SETTINGS, EnvConfig
 from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import Actor
-from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.runs.checkpoints import load_weights
 from mjxbigym.runs.record import RunRecord
 from mjxbigym.runtime.hardware import tracing_for
 from mjxbigym.runtime.identity import file_digest
@@ -64,8 +64,7 @@ def changed_acting(folder: Path, record: RunRecord) -> str | None:
     """Return the digest of how the agent acts now, if that is not how it acted in training."""
     if record.code is None or _present_code(record).items() <= record.code.items():
         return None
-    with Checkpoints(folder) as checkpoints:
-        weights = checkpoints.load(checkpoints.steps()[-1])
+    weights = load_weights(folder)
     try:
         now = acting_digest(stored_actor(record, weights.normalizer), weights)
     except Exception as error:  # whatever the present code makes of weights that were not made for it

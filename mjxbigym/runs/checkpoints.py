@@ -70,3 +70,14 @@ class Checkpoints:
             raise UserError(f"{self._folder} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
         policy = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), items["policy"])
         return Weights(policy["params"], Normalizer(**policy["scaling"]))
+
+
+def saved_steps(run_folder: Path) -> list[int]:
+    with Checkpoints(run_folder) as checkpoints:
+        return checkpoints.steps()
+
+
+def load_weights(run_folder: Path, step: int | None = None) -> Weights:
+    """Load one checkpoint, which is the last unless `step` is given."""
+    with Checkpoints(run_folder) as checkpoints:
+        return checkpoints.load(checkpoints.steps()[-1] if step is None else step)

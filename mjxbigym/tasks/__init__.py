@@ -35,8 +35,10 @@ BUILT_IN = (
 TASKS = {task.name: task for task in BUILT_IN}
 
 
-def get_task(name: str) -> Task:
-    """Return one of `TASKS`, or the `TASK` that a user's Python file defines."""
+def get_task(name: str | Task) -> Task:
+    """Return one of `TASKS`, the `TASK` that a user's Python file defines, or the task that is given."""
+    if isinstance(name, Task):
+        return name
     if isinstance(name, str) and name.endswith(".py"):
         return _load(Path(name).expanduser())
     if not isinstance(name, str) or name not in TASKS:

@@ -18,7 +18,7 @@ from mjxbigym.errors import UserError
 from mjxbigym.runtime.files import UNREADABLE_ARCHIVE, replacing
 from mjxbigym.training.learner import Loop
 from mjxbigym.training.replay import Replay, ReplayState
-from mjxbigym.types import take
+from mjxbigym.types import padded_blocks, take
 
 FORMAT_VERSION = 2
 _NAMES_IN_VERSION_1 = {"[0].seed": "[0].actor.seed", "[1].frames.state": "[1].state"}
@@ -93,7 +93,7 @@ class ResumeFolder:
         rows = _rows_between(replay, [[0] * replay.lanes, *self._frames.values()][-1], written)
         if len(rows):
             name = f"frames-{written.sum()}.npz"
-            blocks = np.resize(rows, (-(-len(rows) // _BLOCK), _BLOCK))
+            blocks = rows[padded_blocks(len(rows), _BLOCK)]
             parts = [jax.device_get(_read(_images(replay_state), block)) for block in blocks]
             images = jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *parts)
             with replacing(self._folder / name) as partial:
@@ -122,8 +122,7 @@ def _images(replay_state: ReplayState) -> dict[str, jax.Array]:
 def _load_images(path: Path, images: dict[str, jax.Array]) -> dict[str, jax.Array]:
     with np.load(path) as archive:
         saved = dict(archive)
-    count = len(saved["rows"])
-    for block in np.resize(np.arange(count), (-(-count // _BLOCK), _BLOCK)):
+    for block in padded_blocks(len(saved["rows"]), _BLOCK):
         images = {name: _write(old, saved["rows"][block], saved[name][block]) for name, old in images.items()}
     return images
 

@@ -12,9 +12,10 @@ from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import HOLD_STEPS, Outcome
 from mjxbigym.sim.physics import Physics
+from mjxbigym.types import padded_blocks, stack, take
 
 _STATE_TOLERANCE = 1e-4
-_ROWS_AT_ONCE = 50  # one shape needs one compilation
+_BLOCK = 50  # rows
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Converter:
             mocap_pos=mocap_pos.astype(np.float32),
             action=self._actions(recorded),
         )
-        ours = np.concatenate([self._proprioception(qpos[rows], qvel[rows]) for rows in _blocks(len(qpos))])
+        blocks = padded_blocks(len(qpos), _BLOCK)
+        ours = np.concatenate([self._proprioception(qpos[rows], qvel[rows]) for rows in blocks])
         same_state = abs(ours[: len(qpos)] - state).max(1) <= _STATE_TOLERANCE
         return episode, Agreement(same_state, met[-HOLD_STEPS:, 0] if reward > 0 else np.zeros(0, bool))
 
@@ -95,8 +97,7 @@ class Converter:
             raise UserError(
                 f"{recorded.name}: action_stats must have {ours.shape[1]} values. Use the data of this task."
             )
-        if not np.array_equal(self._ranges, ours):
-            action = actions.normalize(actions.denormalize(action, *self._ranges), *ours)
+        action = actions.rescale(action, self._ranges, ours)
         if (excess := abs(action).max(0)).max() > 1.01:
             slot = int(excess.argmax())
             raise UserError(
@@ -118,13 +119,9 @@ class Converter:
             rows.append(
                 Physics(data.qpos.copy(), data.qvel, data.qacc_warmstart, data.mocap_pos, *poses, data.sensordata > 0)
             )
-        physics = jax.tree.map(lambda *fields: np.stack(fields), *rows)
-        met = [self._rules(jax.tree.map(lambda field, some=some: field[some], physics)) for some in _blocks(len(qpos))]
+        physics = stack(rows)
+        met = [self._rules(take(physics, block)) for block in padded_blocks(len(qpos), _BLOCK)]
         return np.concatenate(met)[: len(qpos)]
-
-
-def _blocks(rows: int) -> np.ndarray:
-    return np.resize(np.arange(rows), (-(-rows // _ROWS_AT_ONCE), _ROWS_AT_ONCE))
 
 
 def _lit(met: np.ndarray) -> np.ndarray:
