@@ -8,7 +8,7 @@ defaults:
   - _self_
 
 runs: null  # the folder whose runs are scored; "runs" unless given
-task: null  # with checkpoints, scores only this task's runs; every other policy needs it
+task: null  # with checkpoints, scores only this task's runs, or those that it is a variant of; every other policy needs it
 checkpoints: last_five  # or all, for learning curves; the table still takes the last five
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i
@@ -21,6 +21,7 @@ devices: 1  # that share the episodes
 video: true
 trace: true  # the actions of every step
 latency: true
-recorded_episodes: 1  # of each run's last checkpoint get a video and a trace
+recorded_episodes: 1  # of each run's last checkpoint get a video and a trace; a success and a failure get a video too
+states: true  # of every episode are kept, for mjxbigym play and view, and for more videos later
 on_change: stop  # keep scores a run whose agent now acts by other code, or vouches that a server is unchanged
 out: scores  # what it already holds is not played again

@@ -112,7 +112,7 @@ class _Gym:
         env = self.batched
         if env.task.time_limit != self._time_limit:  # max_episode_steps does not cut the demonstrations short
             env = env.replace(replace(env.task, time_limit=self._time_limit))
-        demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(env)[0] if num_demos else []
+        demos = DemosConfig(source, None if num_demos == -1 else num_demos, path).load(env)[0]
         demos = [demo for demo in demos if demo.reward > 0 or not only_successful]
         if not demos:
             return []

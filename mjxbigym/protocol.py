@@ -25,6 +25,8 @@ MAIN_TASKS = (  # those of the paper's headline table, in its order
     "dishwasher_close",
     "dishwasher_load_cups",
 )
+ONE_LAYOUT_TASKS = ("dishwasher_close", "wall_cupboard_open", "wall_cupboard_close")  # all seeds start alike
+
 PROMPTS = {  # what the paper's pi0.5 was trained with (its Table A6)
     "reach_target_single": "Reach the target with the left wrist.",
     "reach_target_multi_modal": "Reach the target with either wrist.",

@@ -36,6 +36,7 @@ presets:
   quick:
     budget:
       interactions: 2500
+      updates: 2500  # with offline=true
     agent:
       frame_stack: 1
       sequence_length: 16
@@ -52,5 +53,6 @@ presets:
       dishwasher_close:  # its episodes are four times as long as the drawer's
         budget:
           interactions: 12000
+          updates: 12000
         demos:
           count: 40

@@ -30,6 +30,7 @@ presets:
   quick:
     budget:
       interactions: 4000
+      updates: 4000  # with offline=true
     agent:
       frame_stack: 1
       batch_size: 16

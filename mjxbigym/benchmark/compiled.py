@@ -98,7 +98,7 @@ class CompiledRows:
         learner = full_size_learner(env, self._agents(agent, config.preset), config.preset)
         if not learner.replay.lanes:
             raise UserError(f"{agent} has no online step. Put an online agent first in agents=.")
-        collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
+        collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer), with_terms=False)
         key = jax.random.key(0)
         active = np.ones(size, bool)
         with tracing_for("gpu"):

@@ -27,6 +27,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 # Hydra would read a number, a list or a syntax error into these.
 TEXT_SETTINGS = (
     *("out", "runs", "run", "scores", "rollouts", "task", "mock", "prompt", "demos.path", "agent.weights"),
+    *("label", "init_from", "baseline", "other.run"),
     *("policy.path", "policy.label", "policy.development", "policy.command", "policy.mapping.prompt"),
     *("wandb.project", "wandb.entity", "wandb.group"),
 )

@@ -25,9 +25,15 @@ def _evaluate(settings: DictConfig) -> None:
     from mjxbigym.evaluation.config import EvaluateConfig
     from mjxbigym.evaluation.evaluator import evaluate, find_jobs
     from mjxbigym.results.formats import as_text
-    from mjxbigym.results.tables import details_table, paper_table
+    from mjxbigym.results.tables import details_table, in_order, paper_table, terms_table
 
     config = to_dataclass(settings, EvaluateConfig)
     with contextlib.closing(find_jobs(config)) as batches:  # which stops a server that it has started
         scores, entries = evaluate(config, batches)
-    print(as_text(details_table(scores)), as_text(paper_table(scores, entries)), sep="\n\n")
+    scores = in_order(scores)
+    failing = terms_table([cell for cell in scores if cell.success.mean < 1])
+    print(
+        "\n\n".join(
+            map(as_text, [details_table(scores), *[failing] * bool(failing.rows), paper_table(scores, entries)])
+        )
+    )

@@ -2,13 +2,14 @@
 
 import sys
 
-from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, report, serve, starter, train
+from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, play, report, serve, starter, train
 from mjxbigym.errors import unknown_choice
 
 COMMANDS = {
     "train": train,
     "evaluate": evaluate,
     "report": report,
+    "play": play,
     "demos": demos,
     "fetch": fetch,
     "serve": serve,

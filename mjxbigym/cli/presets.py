@@ -1,12 +1,13 @@
 """Handing Hydra the `presets` of an agent's file as configs of their own, so that they yield to what the user sets."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
+from mjxbigym.cli.arguments import CONF
 from mjxbigym.errors import UserError
 
 _GROUP = "agent_preset"
@@ -39,6 +40,15 @@ def offer_preset(config_name: str, overrides: Sequence[str], for_any_task: bool 
             OmegaConf.update(changes, key, f"${{preset_for_task:{choices.preset},{key}}}")
     if changes or _GROUP in store.list(""):  # an empty one replaces what an earlier command of this process stored
         store.store(name, OmegaConf.to_container(changes), _GROUP, package="_global_")
+
+
+def preset_settings(settings: DictConfig) -> dict[str, Any]:
+    """Return what the preset of a composed job sets, by dotted key, whether or not the user has overridden it."""
+    shared = CONF / "preset" / f"{settings.preset}.yaml"
+    preset = _section(_section(settings.agent, "presets"), settings.preset)
+    layers = [OmegaConf.load(shared)] if shared.is_file() else []
+    layers += [preset, _section(_section(preset, "tasks"), str(settings.task))]
+    return {key: value for layer in layers for key, value in flatten(cast(DictConfig, layer)).items()}
 
 
 def flatten(settings: DictConfig) -> dict[str, Any]:

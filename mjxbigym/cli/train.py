@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 
 from mjxbigym.cli.arguments import text_override
 from mjxbigym.cli.front_door import run_command
+from mjxbigym.cli.presets import preset_settings
 from mjxbigym.cli.settings import to_dataclass
 from mjxbigym.errors import UserError
 from mjxbigym.runtime.progress import say
@@ -23,7 +24,7 @@ def _check(settings: DictConfig, overrides: Sequence[str]) -> None:
     from mjxbigym.training.run import check_data
 
     config = to_dataclass(settings, TrainConfig)
-    unit = config.agent.budget_unit
+    unit = config.fresh_budget.unit
     unused = _BUDGETS - {f"budget.{unit}"}
     # A sweep over online and offline agents gives both.
     if _BUDGETS & {override.lstrip("+").partition("=")[0] for override in overrides} == unused:
@@ -36,6 +37,7 @@ def _train(settings: DictConfig) -> None:
     from mjxbigym.training.config import TrainConfig
     from mjxbigym.training.run import train
 
-    train(config := to_dataclass(settings, TrainConfig))
+    config = to_dataclass(settings, TrainConfig)
+    train(config, preset_settings(settings))
     words = [text_override("runs", config.out)] + [text_override("task", config.task)] * (config.task not in TASKS)
     say(f"To score it: {shlex.join(['mjxbigym', 'evaluate', *words])}")

@@ -29,12 +29,14 @@ class DemosConfig:
 
     def __post_init__(self) -> None:
         check_choice("demos.source", self.source, ["scripted", "human"])
-        check_within("demos.count", 1 if self.count is None else self.count, 1, MOST_DEMOS)
+        check_within("demos.count", 1 if self.count is None else self.count, 0, MOST_DEMOS)
         if self.source == "scripted" and self.path is not None:
             raise UserError("demos.path names a dataset's folder. Add demos=human to read it.")
 
     def check(self, task: Task) -> None:
         """That they can be had. It reads little, and makes and fetches nothing."""
+        if self.count == 0:
+            return
         if self.source == "scripted":
             script_of(task)
         elif self.path is not None:
@@ -45,6 +47,8 @@ class DemosConfig:
     def describe(self, task: Task) -> dict[str, Any]:
         """What they are, by their content, for a run's record. It makes and fetches nothing."""
         self.check(task)
+        if self.count == 0:
+            return {"source": "none", "revision": "none"}
         if self.source == "scripted":
             return {"source": "scripted", "revision": script_digest(task)}
         if self.path is not None and not download.is_published(dataset := self._dataset(task)):
@@ -59,6 +63,8 @@ class DemosConfig:
 
     def load(self, env: Env) -> tuple[list[Episode], list[Arrays]]:
         """The episodes, and the snapshot of each, which is empty where the seed alone gives its start."""
+        if self.count == 0:
+            return [], []
         if self.source == "scripted":
             demos = scripted_demos(env, self.count or DEMONSTRATIONS)
             return demos, [{} for _ in demos]

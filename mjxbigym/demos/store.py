@@ -8,6 +8,7 @@ from mjxbigym.env import Env
 from mjxbigym.env.config import OBSERVATION_SETTINGS
 from mjxbigym.env.episode import Episode
 from mjxbigym.env.fingerprint import fingerprint
+from mjxbigym.env.perturbation import PHYSICAL
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import Outcome
 from mjxbigym.runtime.cache import cache_folder, filling
@@ -54,7 +55,8 @@ def _make_missing(studio: Env, paths: dict[int, Path]) -> None:
 
 
 def _studio(env: Env) -> Env:
-    return env.replace(num_envs=BATCH, engine="native", cameras="none", depth=False)
+    perturb = [name for name in env.config.perturbations if name in PHYSICAL]
+    return env.replace(num_envs=BATCH, engine="native", cameras="none", depth=False, perturb=perturb)
 
 
 def _folder(studio: Env) -> Path:

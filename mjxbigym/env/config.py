@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from mjxbigym.env.perturbation import PERTURBATIONS, VISUAL
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
 from mjxbigym.protocol import CAMERAS, IMAGE_SIZE
 from mjxbigym.sim.engines import check_engine, choose_physics
@@ -30,9 +31,11 @@ class EnvConfig:
     cameras: Any = field(default_factory=lambda: list(CAMERAS))  # a list of names, one name, or "none"
     depth: bool = False
     privileged: bool = False
+    perturb: Any = "none"  # a name, a list of names, "all", or "none"
 
     def __post_init__(self) -> None:
         self._check_observation()
+        self._check_perturb()
         scene = self.scene or "simple"  # an evaluation leaves it to each run
         check_engine(self.engine, choose_physics(self.physics, self.engine), scene)
         check_choice("wbc", self.wbc, CONTROLLERS)
@@ -67,11 +70,24 @@ class EnvConfig:
         both = {name: (getattr(self, name), getattr(paper, name)) for name in OBSERVATION_SETTINGS}
         return {name: (ours, theirs) for name, (ours, theirs) in both.items() if ours != theirs}
 
+    @property
+    def perturbations(self) -> list[str]:
+        return [] if self.perturb == "none" else self.perturb.split("+")
+
     def require_usual_observations(self, reason: str, but: str = "") -> None:
         """Refuse observation settings where they would do nothing."""
         for name in [*self.observation_changes, *["blank_cameras"] * self.blank_cameras]:
             if name != but:
                 raise UserError(f"{reason}, so leave out {name}=.")
+
+    def _check_perturb(self) -> None:
+        """It is also put into one form: "none", or the names in a fixed order and joined by "+"."""
+        given = self.perturb if isinstance(self.perturb, list | tuple) else str(self.perturb or "none").split("+")
+        for name in given:
+            check_choice("perturb", name, ["none", *PERTURBATIONS, "all"])
+            if name in (*VISUAL, "all") and (self.blank_cameras or not self.cameras):
+                raise UserError(f"perturb={name} changes the images, and there are none. Choose dynamics or pushes.")
+        self.perturb = "+".join(name for name in PERTURBATIONS if name in given or "all" in given) or "none"
 
     def _check_observation(self) -> None:
         """Each setting is also put into one form, so that equal observations have equal settings."""

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from mjxbigym.env import actions
+from mjxbigym.env.perturbation import Perturbation
 from mjxbigym.env.state import EnvState
 from mjxbigym.protocol import HOLD_STEPS
 from mjxbigym.sim import joints
@@ -20,7 +21,10 @@ _ROAMING_LIMIT = 10.0  # m from the origin
 
 
 class Dynamics:
-    def __init__(self, task: Task, model: mujoco.MjModel, engine: Engine, networks: Networks):
+    def __init__(
+        self, task: Task, model: mujoco.MjModel, engine: Engine, networks: Networks, perturbation: Perturbation
+    ):
+        self._perturbation = perturbation
         self._task = task
         self._model = model
         self._engine = engine
@@ -31,10 +35,10 @@ class Dynamics:
         self._pinned_qpos = np.array([model.joint(name).qposadr[0] for name in task.pinned], int)
         self._pinned_qvel = np.array([model.joint(name).dofadr[0] for name in task.pinned], int)
 
-    def at_layouts(self, qpos: jax.Array, mocap_pos: jax.Array) -> EnvState:
+    def at_layouts(self, qpos: jax.Array, mocap_pos: jax.Array, seed: jax.Array | None) -> EnvState:
         """Worlds at rest, before their warm-up."""
         qvel = jnp.zeros((len(qpos), self._model.nv))
-        return EnvState.start(Physics.unplaced(self._model, qpos, qvel, mocap_pos), len(self._lamps))
+        return EnvState.start(Physics.unplaced(self._model, qpos, qvel, mocap_pos).replace(seed=seed), len(self._lamps))
 
     def simulate(self, state: EnvState, physical: jax.Array) -> EnvState:
         """Run the controller, the physics and the lamps. A world that diverges keeps its last sound state."""
@@ -42,7 +46,9 @@ class Dynamics:
         command = actions.base_command(physical, self._task.torso_pitch)
         controller, lower_body = control(self._networks, state.controller, state.qpos, state.physics.qvel, command)
         fingers = actions.move_fingers(state.finger_targets, physical)
-        physics, faults = self._engine.step(state.physics, actions.servo_targets(lower_body, physical, fingers), active)
+        ctrl = actions.servo_targets(lower_body, physical, fingers)
+        pushed = self._perturbation.push(state.physics, state.steps)
+        physics, faults = self._engine.step(pushed, ctrl, active, self._perturbation.model_fields(pushed))
         lit = state.lit
         changeable = active
         for index, is_met in enumerate(self._lamps):

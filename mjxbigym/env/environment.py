@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import chex
 import cloudpickle
@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 from mjxbigym.env import actions
 from mjxbigym.env.config import EnvConfig
 from mjxbigym.env.dynamics import Dynamics
+from mjxbigym.env.perturbation import Perturbation
 from mjxbigym.env.sensors import Sensors
 from mjxbigym.env.state import EnvState
 from mjxbigym.errors import UserError, check_count
@@ -37,6 +38,18 @@ from mjxbigym.wbc.controller import STANCE, STANDING_HEIGHT
 from mjxbigym.wbc.weights import Controller, load_controller
 
 _CONTACT_BYTES = 1000  # the least that an MJX engine keeps for a contact, with its rows of the constraint Jacobian
+
+
+class Layouts(NamedTuple):
+    """What N episodes start from, before their warm-up."""
+
+    qpos: Any  # float32 [N, nq]
+    mocap_pos: Any  # float32 [N, nmocap, 3]
+    seed: Any  # uint32 [N] if they are perturbed, and otherwise None
+
+    def contents(self) -> list[str]:
+        """Return a key for each. Episodes with equal keys have equal starts."""
+        return [b"".join(row.tobytes() for row in rows).hex() for rows in zip(*jax.tree.leaves(self), strict=True)]
 
 
 class Env:
@@ -61,7 +74,8 @@ class Env:
         self.config = EnvConfig.of(vars(config), engine=engine, wbc=self.wbc.name, physics=physics, renderer=renderer)
         self.max_contacts = config.max_contacts or task.max_contacts
 
-        self.sensors = Sensors(task, self.model, self.config)
+        perturbation = Perturbation(self.model, config.perturbations)
+        self.sensors = Sensors(task, self.model, self.config, perturbation)
         self.spec = self.sensors.spec
         self.state_size = self.spec.state_size
         self.privileged_names = self.sensors.privileged.names
@@ -69,7 +83,7 @@ class Env:
         self.action_size = len(self.action_low)
         self._check_memory()
         self.engine = make_engine(engine, self.model, self.max_contacts)
-        self.dynamics = Dynamics(task, self.model, self.engine, self.wbc.networks)
+        self.dynamics = Dynamics(task, self.model, self.engine, self.wbc.networks, perturbation)
         # A renderer that cannot start should say so now.
         self.renderer_edition = self.sensors.renderer.edition if config.cameras else "none"
         self._fixed = FixedScene(self.model)
@@ -134,14 +148,13 @@ class Env:
         """`reset` for any number of seeds."""
         self.check_usable()
         count = len(seeds)
-        qpos, mocap_pos = self.layouts(seeds)
+        layouts = self.layouts(seeds)
         # Of equal layouts, only the first warms up. The others sit it out as if they had ended, and then copy it.
-        layouts = np.concatenate([qpos, mocap_pos.reshape(count, -1)], axis=1)
-        _, first, kind = np.unique(layouts, axis=0, return_index=True, return_inverse=True)
-        state = self.dynamics.at_layouts(jnp.array(qpos), jnp.array(mocap_pos))
+        _, first, kind = np.unique(layouts.contents(), return_index=True, return_inverse=True)
+        state = self.dynamics.at_layouts(*jax.tree.map(jnp.array, layouts))
         state = state.replace(terminated=first[kind] != np.arange(count))
         standing = np.tile(actions.standing_action(self.action_size), (count, 1))
-        state, standing, pinned = self.devices.by_row(jax.device_put((state, standing, qpos)))
+        state, standing, pinned = self.devices.by_row(jax.device_put((state, standing, layouts.qpos)))
         for _ in range(WARMUP_STEPS):
             state = self.simulate(state, standing)
             state = self._pin(state, pinned) if self.task.pinned else state
@@ -193,10 +206,20 @@ class Env:
         """Return whether each term of the goal is met, by name, as bool [N]. The goal is met when all of them are."""
         return {name: jax.vmap(term.bind(self.model))(state.physics) for name, term in self.task.goal.terms.items()}
 
+    def terms_met(self, state: EnvState) -> jax.Array:
+        """Return `progress` as one array [N, terms]."""
+        return jnp.stack(list(self.progress(state).values()), axis=1)
+
     @default_options()
-    def restore(self, qpos: ArrayLike, qvel: ArrayLike, mocap_pos: ArrayLike, lit: ArrayLike) -> EnvState:
-        """Make any number of recorded states ready to be observed. The controller and the counters start afresh."""
-        return self._restore(*(jnp.asarray(part, jnp.float32) for part in (qpos, qvel, mocap_pos)), jnp.asarray(lit))
+    def restore(
+        self, qpos: ArrayLike, qvel: ArrayLike, mocap_pos: ArrayLike, lit: ArrayLike, seed: ArrayLike = 0
+    ) -> EnvState:
+        """Make any number of recorded states ready to be observed. The controller and the counters start afresh.
+
+        They are perturbed as the episode of this `seed` is.
+        """
+        world = (jnp.asarray(part, jnp.float32) for part in (qpos, qvel, mocap_pos))
+        return self._restore(*world, jnp.asarray(lit), jnp.asarray(seed, jnp.uint32))
 
     @default_options()
     def normalize_action(self, physical: ArrayLike) -> jax.Array:
@@ -207,10 +230,11 @@ class Env:
     def denormalize_action(self, action: ArrayLike) -> jax.Array:
         return actions.denormalize(self._as_actions(action), self.action_low, self.action_high)
 
-    def layouts(self, seeds: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
+    def layouts(self, seeds: Sequence[int] | np.ndarray) -> Layouts:
         """`lay_out` for each seed, stacked, in float32."""
         qpos, mocap_pos = zip(*map(self.lay_out, seeds), strict=True)
-        return np.array(qpos, np.float32), np.array(mocap_pos, np.float32)
+        seed = np.array(seeds, np.uint32) if self.config.perturbations else None
+        return Layouts(np.array(qpos, np.float32), np.array(mocap_pos, np.float32), seed)
 
     def lay_out(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Return `qpos` and `mocap_pos` before the warm-up."""
@@ -230,6 +254,11 @@ class Env:
         for name, position in layout.positions.items():
             mocap_pos[model.body(name).mocapid] = position
         return qpos, mocap_pos
+
+    @cached_property
+    def has_one_layout(self) -> bool:
+        """Whether all seeds give the same start, as far as a hundred of them show."""
+        return len(set(self.layouts(range(100)).contents())) == 1
 
     def _check_state(self, state: EnvState) -> None:
         self.check_usable()
@@ -251,8 +280,12 @@ class Env:
         observe = self.sensors.observe if len(lit) % self.devices.count else self.devices.split(self.sensors.observe)
         return vmap_as_one_batch(observe)(physics, lit, jnp.broadcast_to(wanted, len(lit)))
 
-    def _place_recorded(self, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array, lit: jax.Array) -> EnvState:
+    def _place_recorded(
+        self, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array, lit: jax.Array, seed: jax.Array
+    ) -> EnvState:
         physics = self._place(Physics.unplaced(self.model, qpos, qvel, mocap_pos))
+        if self.config.perturbations:
+            physics = physics.replace(seed=jnp.broadcast_to(seed, len(qpos)))
         return EnvState.start(physics, len(self.task.lamps)).replace(lit=lit)
 
     def _copy_and_place(self, state: EnvState, sources: jax.Array) -> EnvState:

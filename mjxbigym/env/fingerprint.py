@@ -30,11 +30,13 @@ def fingerprint(env: Env) -> dict[str, Any]:
         "hold_steps": HOLD_STEPS,
         "time_limit": env.task.time_limit,
         **{name: ours for name, (ours, _) in env.config.observation_changes.items()},
+        **({"perturb": env.config.perturb} if env.config.perturbations else {}),
     }
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
     """Between two fingerprints, each by the name that a user knows it by, with both of its values."""
+    then, now = ({"perturb": "none"} | dict(each) for each in (then, now))
     keys = list(differing_keys(now, then))
     if "physics" in keys or "models" in keys:  # either changes the scene's digest too
         keys = [key for key in keys if key != "scene"]
@@ -58,6 +60,7 @@ def simulation_departures(env: Env, reference: str = "paper") -> list[str]:
         ("renderer", env.config.renderer if env.config.cameras else "opengl", "opengl"),
         ("wbc", env.wbc.name, "groot"),
         ("time_limit", env.task.time_limit, time_limit),
+        ("perturb", env.config.perturb, "none"),
         *((name, *values) for name, values in env.config.observation_changes.items()),
     )
     departures = [f"{key}={ours} ({reference}: {theirs})" for key, ours, theirs in choices if ours != theirs]

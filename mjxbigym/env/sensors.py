@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from mjxbigym.env import actions
 from mjxbigym.env.config import EnvConfig
+from mjxbigym.env.perturbation import Perturbation
 from mjxbigym.env.privileged import PrivilegedState
 from mjxbigym.protocol import CAMERAS
 from mjxbigym.sim import joints
@@ -20,11 +21,12 @@ from mjxbigym.types import Observation, ObservationSpec
 
 
 class Sensors:
-    def __init__(self, task: Task, model: mujoco.MjModel, config: EnvConfig):
+    def __init__(self, task: Task, model: mujoco.MjModel, config: EnvConfig, perturbation: Perturbation):
+        self._perturbation = perturbation
         self._task = task
         self._model = model
         self._config = config
-        self.cameras = RobotCameras(model)  # all three, whichever are observed
+        self.nominal_cameras = RobotCameras(model)  # before any perturbation of their mounts
         self.privileged = PrivilegedState(model)
         self.joints = np.r_[joints.WAIST[: 3 * task.torso_pitch], joints.ARMS_AND_FINGERS, joints.PELVIS_POSE]
         self.proprioception_size = 2 * len(self.joints) + len(joints.SIDES) + len(joints.PELVIS_POSE)
@@ -41,6 +43,10 @@ class Sensors:
     def release(self) -> None:
         if "renderer" in vars(self):
             self.renderer.release()
+
+    def cameras(self, physics: Physics) -> Camera:
+        """Return all three of the robot's cameras [N, 3], whichever are observed."""
+        return self._perturbation.remount(physics, self.nominal_cameras(physics))
 
     def observe(self, physics: Physics, lit: jax.Array, wanted: jax.Array) -> Observation:
         state = self.proprioception(physics.qpos, physics.qvel)
@@ -69,7 +75,9 @@ class Sensors:
         depth: bool = False,
     ) -> Images:
         """Render `cameras` [N, C] as images [N, C, height, width, ...]. Worlds that are not `wanted` [N] get zeros."""
-        shots = Shots.of_worlds(physics, self._colours(lit), cameras, jnp.broadcast_to(wanted, len(lit)))
+        colours = self._perturbation.recolour(physics, self._colours(lit))
+        light = self._perturbation.light(physics)
+        shots = Shots.of_worlds(physics, colours, cameras, jnp.broadcast_to(wanted, len(lit)), light)
         images = self.renderer.render(shots, height, width, depth)
         return jax.tree.map(lambda field: field.reshape(len(lit), -1, *field.shape[1:]), images)
 

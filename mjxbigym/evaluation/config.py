@@ -33,6 +33,7 @@ class EvaluateConfig(EnvConfig):
     video: bool
     film: Film
     trace: bool
+    states: bool = True
     latency: bool
     recorded_episodes: int
     on_change: str

@@ -12,6 +12,7 @@ from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.filing import Filing
 from mjxbigym.evaluation.jobs import EvalJob, baseline_job, make_env, usual_batch
 from mjxbigym.evaluation.trained import checkpoint_jobs
+from mjxbigym.evaluation.videos import film_missing
 from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.protocol import Outcome
 from mjxbigym.results.episodes import Results
@@ -104,6 +105,9 @@ def _complete(filing: Filing, config: EvaluateConfig) -> list[EpisodeResult]:
     for job in jobs:
         if job.repeated and not unscored:
             _repeat(job, config.seeds[: job.repeated], filing)
+        if config.video and job.filmed:
+            film_missing(config, job, filing.episodes(job.entry))
+    for job in jobs:
         job.env.engine.release()
         job.env.sensors.release()
     return unscored

@@ -9,6 +9,7 @@ import joblib
 
 from mjxbigym.demos.scripted import ScriptedPolicy, script_digest
 from mjxbigym.env import Env, EnvConfig
+from mjxbigym.env.episode import term_names
 from mjxbigym.env.fingerprint import describe_choices, filed_name, fingerprint, simulation_departures
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.policies.idle import IdlePolicy
@@ -88,6 +89,9 @@ def make_entry(
         conditions=conditions,
         departures=simulation_departures(env, fields.get("reference", "paper")),
         provenance={"evaluation": {"config": asdict(config), "machine": machine()}},
+        settings=vars(env.config),
+        terms=term_names(env),
+        one_layout=env.has_one_layout,
     )
     return replace(entry, **fields)
 

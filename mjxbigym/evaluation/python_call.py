@@ -11,6 +11,7 @@ from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
 from mjxbigym.evaluation.evaluator import evaluate
 from mjxbigym.evaluation.jobs import EvalJob, make_entry, make_env
 from mjxbigym.policies.callback import Callback, CallbackPolicy
+from mjxbigym.policies.loaded import LoadedPolicy
 from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS
 from mjxbigym.results.scores import Score
 from mjxbigym.rollout.video import Film
@@ -33,10 +34,12 @@ def score(
 
     If it has a `reset` method, that is called before each episode. It may remember things, so episodes are played one
     at a time. With `out`, the results are kept there. Once complete, they replace any of this `method` and task.
-    `settings` are those of `make`.
+    `settings` are those of `make`. For what `load_policy` returns, they default to its run's.
     """
     check_count("frame_stack", frame_stack)
     task = get_task(task)
+    if isinstance(policy, LoadedPolicy):
+        settings = policy.settings | ({"renderer": "auto"} if "scene" in settings else {}) | settings
     with tempfile.TemporaryDirectory() as scratch:
         config = EvaluateConfig(
             policy=PolicyConfig(method, ""),
@@ -52,6 +55,7 @@ def score(
             video=bool(out),
             film=Film(),
             trace=bool(out),
+            states=bool(out),
             latency=False,
             recorded_episodes=1,
             on_change="stop",

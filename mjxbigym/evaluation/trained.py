@@ -13,9 +13,11 @@ from mjxbigym.env.released import upgraded_fingerprint
 from mjxbigym.errors import UserError
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.jobs import EvalJob, make_entry, make_env
+from mjxbigym.evaluation.losses import loss_curves
 from mjxbigym.policies.actor import Actor
 from mjxbigym.policies.content import changed_acting, explain_changed_acting
 from mjxbigym.policies.learned import LearnedPolicy
+from mjxbigym.policies.loaded import trained_settings
 from mjxbigym.protocol import SCORED_CHECKPOINTS
 from mjxbigym.results.records import Entry
 from mjxbigym.runs.budget import Budget
@@ -47,10 +49,11 @@ def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob
         if acting is not None and config.on_change == "stop":
             changed[folder] = record
             continue
-        settings = _settings_for(folder, trained, config)
+        settings = settings_for(folder, trained, config)
         if (key := digest([trained["task"], settings])) not in envs:
             envs[key] = make_env(config, chosen or get_task(trained["task"]), **settings)
         env = envs[key]
+        check_playable(folder, record, env)
         check_fit([Need("frame stacks", env.num_envs * agents[agent].frame_stack * env.spec.bytes, "Lower num_envs.")])
         entry = _entry_of_run(config, env, folder, record, acting)
         jobs[folder] = EvalJob(entry, env, partial(load_weights, folder), shared_policy(env, agent))
@@ -62,10 +65,10 @@ def checkpoint_jobs(config: EvaluateConfig, chosen: Task | None) -> list[EvalJob
     return list(jobs.values())
 
 
-def _settings_for(folder: Path, trained: Mapping[str, Any], config: EvaluateConfig) -> dict[str, Any]:
-    """A run is scored as it was trained, but for the physics and the look that the command names."""
+def settings_for(folder: Path, trained: Mapping[str, Any], config: EnvConfig) -> dict[str, Any]:
+    """A run is scored as it was trained, but for the physics, the look and the perturbation that are asked for."""
     usual = vars(EnvConfig())
-    own = {name: trained.get(name, usual[name]) for name in usual if name not in ("engine", "max_contacts")}
+    own = trained_settings(trained)
     for name in [name for name in own if name not in ("physics", "scene", "renderer")]:
         if getattr(config, name) not in (usual[name], own[name]):
             raise UserError(f"{folder} was trained with {name}={own[name]} and is scored with it. Leave out {name}=.")
@@ -75,14 +78,35 @@ def _settings_for(folder: Path, trained: Mapping[str, Any], config: EvaluateConf
     return own | {key: value for key, value in named.items() if value not in (None, "auto")}
 
 
+def check_playable(folder: Path, record: RunRecord, env: Env) -> None:
+    """A run plays its own task, or a variant of it that takes the same actions and gives the same observations."""
+    task = env.task
+    if not _is_for(task, record):
+        raise UserError(f"{folder} was trained on {record.config['task']}, of which {task.name} is no variant.")
+    if task.name != record.config["task"]:
+        normalizer = load_weights(folder).normalizer
+        if (len(normalizer.action_low), len(normalizer.state_mean)) != (env.action_size, env.state_size):
+            raise UserError(
+                f"{task.name} has other actions or another state than {folder} was trained with. "
+                "Keep the torso_pitch of its task and, with privileged state, its props."
+            )
+
+
+def _is_for(task: Task, record: RunRecord) -> bool:
+    return record.config["task"] in (task.name, task.variant_of)
+
+
 def _scorable_runs(root: Path, chosen: Task | None) -> dict[Path, RunRecord]:
     """A run that cannot be scored is named, and does not hold up the others."""
-    runs = {f: r for f, r in find_runs(root).items() if chosen is None or r.config["task"] == chosen.name}
+    runs = {f: r for f, r in find_runs(root).items() if chosen is None or _is_for(chosen, r)}
+    if chosen is not None and not runs:
+        hint = " To score another task's runs on it, name that task in its variant_of." * (chosen.name not in TASKS)
+        raise UserError(f"There is no run of {chosen.name} in {root}.{hint}")
     obstacles = {folder: _obstacle(folder, record, chosen) for folder, record in runs.items()}
     scorable = {folder: record for folder, record in runs.items() if obstacles[folder] is None}
     skipped = [f"{folder} cannot be scored. {obstacle}" for folder, obstacle in obstacles.items() if obstacle]
     if not scorable:
-        raise UserError(skipped[0] if skipped else f"There is no run of {chosen and chosen.name} in {root}.")
+        raise UserError(skipped[0])
     for line in skipped:
         say(line)
     return scorable
@@ -119,15 +143,21 @@ def _entry_of_run(config: EvaluateConfig, env: Env, folder: Path, record: RunRec
     now = fingerprint(env)
     differing = list(differing_keys(now, then))
     reference = reference_for(record.config)
-    departures = [*record.departures, *simulation_departures(env, reference)]
-    departures += [f"scored with {name}={new} (trained with {old})" for name, old, new in differences(then, now)]
+    departures = [f"trained with {text}" if text.startswith("perturb=") else text for text in record.departures]
+    departures += simulation_departures(env, reference)
+    departures += [
+        f"scored with {name}={new} (trained with {old})"
+        for name, old, new in differences(then, now)
+        if name != "perturb"
+    ]
     other_images = ["the images have changed since training"] * ("renderer" in differing or "models" in differing)
     trained_on = {key: then.get(key) for key in differing if key in (*OF_THE_TASK, "wbc_weights", "renderer")}
     conditions = _lineage(record) | {
         "trained_on": trained_on and digest(trained_on, 6),
         "acting": acting and acting[:6],
+        "variant_of": record.config["task"] != env.task.name and record.config["task"],
     }
-    names = "config", "demos", "rollouts", "code", "fingerprint", "machine"
+    names = "config", "demos", "rollouts", "init_from", "code", "fingerprint", "machine"
     entry = make_entry(
         config,
         env,
@@ -143,8 +173,12 @@ def _entry_of_run(config: EvaluateConfig, env: Env, folder: Path, record: RunRec
         ),
         flags=_flags(record, saved) + ["scored by changed code"] * (acting is not None),
         budget_unit=record.budget_unit,
-        interactions=record.interactions,
-        updates=record.updates,
+        interactions=record.interactions + record.inherited["interactions"],
+        updates=record.updates + record.inherited["updates"],
+        inherited=record.inherited,
+        label=record.config.get("label"),
+        of_preset=record.of_preset,
+        losses=loss_curves(folder, record),
     )
     training = {name: getattr(record, name) for name in names}
     return replace(entry, provenance=entry.provenance | {"training": training})
@@ -154,8 +188,9 @@ def _lineage(record: RunRecord) -> dict[str, str | None]:
     """The code and the data behind a run, as far as it recorded them."""
     if record.code is None:
         return {"data": record.demos.get("digest", "")[:6]}
-    data = [record.demos, sorted(str(source.get("code")) for source in record.rollouts)]
-    is_one_dataset = "content" in record.demos and not record.rollouts
+    sources = [*record.rollouts, *filter(None, [record.init_from])]
+    data = [record.demos, sorted(str(source.get("code")) for source in sources)]
+    is_one_dataset = "content" in record.demos and not sources
     return {"code": digest(record.code, 6), "data": record.demos["content"][:6] if is_one_dataset else digest(data, 6)}
 
 
@@ -165,4 +200,5 @@ def _flags(record: RunRecord, saved: list[int]) -> list[str]:
         return ["unfinished", *flags]
     budget = Budget(record.config["budget"][record.budget_unit], record.budget_unit)
     is_whole = saved[-SCORED_CHECKPOINTS:] == list(budget.checkpoints[-SCORED_CHECKPOINTS:])
-    return ["without its last checkpoints"] * (not is_whole) + flags
+    fault = "without its last checkpoints" if record.continues is None else "continued, so on other checkpoints"
+    return [fault] * (not is_whole) + flags

@@ -1,10 +1,10 @@
-"""Writing down an episode as it ends: its result and, for a few, a video and a trace."""
+"""Writing down an episode as it ends: its result, its states and, for a few, a video and a trace."""
 
 import json
-import re
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +15,12 @@ from mjxbigym.env.episode import Episode
 from mjxbigym.evaluation.config import EvaluateConfig
 from mjxbigym.evaluation.filing import Filing
 from mjxbigym.evaluation.jobs import EvalJob
+from mjxbigym.evaluation.states import StatesFile
+from mjxbigym.evaluation.videos import film_episode, try_writing
 from mjxbigym.protocol import Outcome
-from mjxbigym.results.records import Checkpoint, EpisodeResult
+from mjxbigym.results.records import Checkpoint, Entry, EpisodeResult
 from mjxbigym.rollout.host_loop import PolicyDiagnostics
-from mjxbigym.rollout.video import write_video
 from mjxbigym.runtime.files import replacing
-from mjxbigym.runtime.identity import digest
-from mjxbigym.runtime.progress import say
 
 
 class ResultWriter:
@@ -30,6 +29,7 @@ class ResultWriter:
         self._filing = filing
         self._attempt = attempt
         self._folder = Path(config.out).expanduser()
+        self._states: dict[Path, StatesFile] = {}
         self.unscored: list[EpisodeResult] = []
 
     def record(self, job: EvalJob, checkpoint: Checkpoint, episode: Episode, diagnostics: PolicyDiagnostics) -> bool:
@@ -58,6 +58,7 @@ class ResultWriter:
             error_type=diagnostics.error_type,
             error_message=diagnostics.error_message,
             clipped_share=diagnostics.clipped_share,
+            terms_met="".join(str(int(met.any())) for met in episode.terms_by_name(job.env).values()),
         )
         if self._config.latency:
             inference = _mean_of_known(call.inference_ms for call in diagnostics.calls)
@@ -66,6 +67,8 @@ class ResultWriter:
                 row, episode_time_sec=diagnostics.seconds, avg_inference_latency_ms=inference, avg_e2e_latency_ms=e2e
             )
         scored = diagnostics.counts and not episode.overflows
+        if scored and self._config.states:
+            self._keep_states(entry, checkpoint, episode)
         if not scored:
             self.unscored.append(row)
         elif job.filmed and checkpoint == entry.checkpoints[-1] and row.episode < self._config.recorded_episodes:
@@ -76,31 +79,19 @@ class ResultWriter:
     def _with_artifacts(
         self, row: EpisodeResult, job: EvalJob, episode: Episode, diagnostics: PolicyDiagnostics
     ) -> EpisodeResult:
-        env, entry = job.env, job.entry
-        label = re.sub(r"[^\w.-]+", "-", row.run.replace(f"/{row.task}/", "/"), flags=re.ASCII)[:100].strip("-.")
-        played_by = [entry.key, entry.identity, row.checkpoint, entry.weights.get(str(row.checkpoint))]
-        name = f"{row.task}-{label}-{row.seed}-{digest(played_by, 6)}"
-        if self._config.video:
-            row = replace(
-                row,
-                replay_path=self._try(
-                    f"videos/{name}.mp4", lambda path: write_video(env, episode, path, self._config.film)
-                ),
-            )
-        if self._config.trace:
-            timed = diagnostics if self._config.latency else replace(diagnostics, calls=[])
-            row = replace(
-                row, trace_path=self._try(f"traces/{name}.json", lambda p: _write_trace(env, episode, timed, p))
-            )
+        video = job.entry.video_path(row.checkpoint, row.seed)
+        if self._config.video and try_writing(self._folder / video, partial(film_episode, self._config, job, episode)):
+            row = replace(row, replay_path=video)
+        trace = f"traces/{Path(video).stem}.json"
+        timed = diagnostics if self._config.latency else replace(diagnostics, calls=[])
+        if self._config.trace and try_writing(self._folder / trace, partial(_write_trace, job.env, episode, timed)):
+            row = replace(row, trace_path=trace)
         return row
 
-    def _try(self, name: str, write: Callable[[Path], None]) -> str | None:
-        try:
-            write(self._folder / name)
-        except Exception as error:  # the episode's result matters more
-            say(f"Could not write {self._folder / name}: {' '.join(str(error).split())[:200]}")
-            return None
-        return name
+    def _keep_states(self, entry: Entry, checkpoint: Checkpoint, episode: Episode) -> None:
+        fresh = StatesFile(self._folder, entry, checkpoint)
+        states = self._states.setdefault(fresh.path, fresh)
+        try_writing(states.path, lambda _: states.add(episode))
 
 
 def _mean_of_known(values: Iterable[float | None]) -> float | None:
@@ -126,5 +117,5 @@ def _write_trace(env: Env, episode: Episode, diagnostics: PolicyDiagnostics, pat
         }
         for step, action in enumerate(episode.action)
     ]
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(steps), encoding="utf-8")
+    with replacing(path) as written:
+        written.write_text(json.dumps(steps), encoding="utf-8")

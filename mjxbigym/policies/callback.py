@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from mjxbigym.env import Env, EnvState
 from mjxbigym.env.gym_layout import GymObservation, push_for_gym
 from mjxbigym.errors import UserError
+from mjxbigym.policies.loaded import LoadedPolicy
 from mjxbigym.rollout.host_loop import Policy
 from mjxbigym.runtime.tracing import default_options
 
@@ -23,7 +24,10 @@ class CallbackPolicy(Policy):
         self._stack = env.spec.zeros(1, frames)
 
     def begin(self, slot: int, seed: int) -> None:
-        getattr(self._callback, "reset", lambda: None)()
+        if isinstance(self._callback, LoadedPolicy):  # it then samples as it does under `mjxbigym evaluate`
+            self._callback.reset(seed=np.uint32(seed))
+        else:
+            getattr(self._callback, "reset", lambda: None)()
 
     def act(self, state: EnvState, slots: np.ndarray) -> np.ndarray:
         with default_options():

@@ -2,21 +2,16 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from mjxbigym.env import actions
 from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import ActorCarry
-from mjxbigym.policies.content import changed_acting, explain_changed_acting, stored_actor
-from mjxbigym.policies.learned import physical_actions
+from mjxbigym.policies.loaded import LoadedPolicy
 from mjxbigym.protocol import CAMERAS
-from mjxbigym.runs.checkpoints import Checkpoints
-from mjxbigym.runs.record import find_runs
 from mjxbigym.serving.codec import WireError
 from mjxbigym.serving.mapping import check_observation
 from mjxbigym.tasks import get_task
@@ -51,30 +46,20 @@ class Trained:
     """Keeps each episode's frames and plans, as direct scoring does, so it must be asked at every step."""
 
     def __init__(self, root: Path, checkpoint: int | None, on_change: str = "stop"):
-        (folder, record), *others = find_runs(root, "run").items()
-        if others:
-            raise UserError(f"{root} holds {len(others) + 1} runs. Point run= at one, such as {folder}.")
-        with Checkpoints(folder) as saved:
-            steps = saved.steps()
-            step = max(steps, default=0) if checkpoint is None else checkpoint
-            if step not in steps:
-                raise UserError(f"{folder} has no checkpoint {step}. It has: {', '.join(map(str, steps)) or 'none'}.")
-            self._weights = saved.load(step)
-        actor = self._actor = stored_actor(record, self._weights.normalizer)
-        if on_change == "stop" and changed_acting(folder, record):
-            raise UserError(explain_changed_acting(folder, record))
+        policy = self._policy = LoadedPolicy(root, checkpoint, on_change)
+        actor = self._actor = policy.actor
+        record = policy.record
         settings = record.config
         if settings.get("depth") or settings.get("privileged") or len(set(actor.spec.image_shape)) > 1:
             raise UserError(
-                f"{folder} needs depth, privileged state or oblong images, which the wire protocols do not carry. "
-                "Score it directly, with mjxbigym evaluate."
+                f"{policy.folder} needs depth, privileged state or oblong images, which the wire protocols do not "
+                "carry. Score it directly, with mjxbigym evaluate."
             )
         self._cameras = [CAMERAS.index(name) for name in settings.get("cameras", CAMERAS)]
         self._blank = settings["blank_cameras"]
-        self._act = jax.jit(partial(physical_actions, actor), static_argnames="replan")
         self._episodes = OrderedDict[str, _Episode]()
         self.metadata: dict[str, Any] = {
-            "ckpt_path": f"{record.name}/{record.id[:8]}/{step}",
+            "ckpt_path": f"{record.name}/{record.id[:8]}/{policy.checkpoint}",
             "action_dim": actor.action_size,
             "mjxbigym": {key: settings[key] for key in ("task", "wbc")},
         }
@@ -91,14 +76,14 @@ class Trained:
         carry, seed, steps = known or _Episode(self._actor.init(1), seed, 0)
         rgb = np.array(images, np.uint8)[None, self._cameras] * np.uint8(not self._blank)
         obs = Observation(rgb, np.array([state], np.float32))  # type: ignore[arg-type]
-        inputs = carry, obs, np.array([seed], np.uint32), np.array([steps], np.int32)
-        replan = steps % self._actor.config.horizon.executed == 0
-        carry, action = self._act(self._weights, inputs, np.ones(1, bool), replan=replan)
+        carry, action = self._policy.physical_actions(
+            carry, obs, np.array([seed], np.uint32), np.array([steps], np.int32)
+        )
         self._episodes[episode] = _Episode(carry, seed, steps + 1)
         self._episodes.move_to_end(episode)
         if len(self._episodes) > _MOST_EPISODES:
             self._episodes.popitem(last=False)
-        return np.asarray(action)
+        return action
 
     def forget(self, episode: str) -> None:
         self._episodes.pop(episode, None)

@@ -20,7 +20,7 @@ NO_CHECKPOINT = -1
 _BLOCK_BYTES = 2**20
 
 _NAMES = ("task", "run", "fingerprint")
-_TEXTS = (*_NAMES, "termination", "error_type", "error_message", "replay_path")
+_TEXTS = (*_NAMES, "termination", "error_type", "error_message", "replay_path", "terms_met")
 _MEASURES = ("avg_inference_latency_ms", "avg_e2e_latency_ms", "clipped_share")
 _MOST = {"checkpoint": 2**53, "seed": 2**32, "episode": 2**31 - 1, "success": 1, "length": 2**31 - 1}  # whole numbers
 _REQUIRED = (*_NAMES, "termination", "seed", "episode", "success", "length")

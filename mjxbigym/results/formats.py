@@ -35,14 +35,14 @@ def as_text(table: Table) -> str:
     header = [textwrap.fill(printable(name), 24, break_on_hyphens=False) for name in table.header]
     notes = [textwrap.fill(printable(note), 110, break_on_hyphens=False) for note in table.notes]
     grid = tabulate([list(map(printable, row)) for row in table.rows], header, disable_numparse=True)
-    return "\n\n".join([table.title, grid, *notes])
+    return "\n\n".join([printable(table.title), grid, *notes])
 
 
 def as_markdown(table: Table) -> str:
     def plain(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$#!:@]", r"\\\g<0>", printable(text))
 
-    return "\n\n".join([f"## {table.title}", _grid(table, "github", plain), *map(plain, table.notes)])
+    return "\n\n".join([f"## {plain(table.title)}", _grid(table, "github", plain), *map(plain, table.notes)])
 
 
 def as_latex(table: Table) -> str:
@@ -58,14 +58,17 @@ def as_latex(table: Table) -> str:
 
 def as_html(table: Table) -> str:
     notes = "".join(f'<p class="note">{html.escape(note)}</p>' for note in table.notes)
-    return f'<h2>{table.title}</h2><div class="wide">{_grid(table, "unsafehtml", html.escape)}</div>{notes}'
+    return (
+        f'<h2>{html.escape(table.title)}</h2><div class="wide">{_grid(table, "unsafehtml", html.escape)}</div>{notes}'
+    )
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
     """A spreadsheet would run a name as a formula if it began with one of these marks, so it gets an apostrophe."""
 
     def inert(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if is_formula and not re.fullmatch(r"[+-]\d+\.\d+", str(value)) else value
 
     csv.writer(text := io.StringIO()).writerows(map(inert, row) for row in rows)
     return text.getvalue()

@@ -1,8 +1,11 @@
 """What an evaluation records: an entry for each run on each task, and a result for each of its episodes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+from mjxbigym.runtime.identity import digest
 
 Checkpoint = int | None  # in the run's budget unit; a policy that was not trained has none
 EntryKey = tuple[str, str, str, int]
@@ -43,6 +46,13 @@ class Entry:
     replies: dict[str, list[float]] = field(default_factory=dict)  # by checkpoint: its server's to the trial request
     reference: str = "paper"  # what `departures` are measured against; the protocol, for a method that no paper has
     complete: bool = True  # false until an evaluation has played all that it was asked to
+    label: str | None = None  # the user's name for its method
+    of_preset: list[str] = field(default_factory=list)  # those of its departures that its run's preset made
+    inherited: dict[str, int] = field(default_factory=dict)  # of its interactions and updates, those of `init_from`
+    losses: dict[str, dict[int, float]] = field(default_factory=dict)  # of its training, by name and budget spent
+    settings: dict[str, Any] = field(default_factory=dict)  # of the environment that it was scored in
+    terms: list[str] = field(default_factory=list)  # the names of the goal's
+    one_layout: bool | None = None  # whether every seed gives the same start; version 2 did not say
 
     @property
     def key(self) -> EntryKey:
@@ -52,6 +62,22 @@ class Entry:
     def real_checkpoints(self) -> list[Checkpoint]:
         """Return the checkpoints that no mock stood in for."""
         return [at for at in self.checkpoints if not is_mock(self.servers.get(str(at), {}))]
+
+    def states_path(self, checkpoint: Checkpoint) -> str:
+        """Say where the states of a checkpoint's episodes are, below the results' folder."""
+        return f"states/{self._file_name}-{self.played_by(checkpoint)}.msgpack"
+
+    def video_path(self, checkpoint: Checkpoint, seed: int) -> str:
+        return f"videos/{self._file_name}-{seed}-{self.played_by(checkpoint)}.mp4"
+
+    def played_by(self, checkpoint: Checkpoint) -> str:
+        """Return what tells this checkpoint's files from those of any other policy or conditions."""
+        return digest([self.key, self.identity, checkpoint, self.weights.get(str(checkpoint))])
+
+    @property
+    def _file_name(self) -> str:
+        run = re.sub(r"[^\w.-]+", "-", self.run.replace(f"/{self.task}/", "/"), flags=re.ASCII)[:100].strip("-.")
+        return f"{self.task}-{run}"
 
     def is_same_policy(self, other: "Entry") -> bool:
         same_weights = all(other.weights.get(checkpoint, own) == own for checkpoint, own in self.weights.items())
@@ -103,5 +129,6 @@ class EpisodeResult:
     avg_inference_latency_ms: float | None = None  # as the server reports it
     avg_e2e_latency_ms: float | None = None
     clipped_share: float | None = None  # of a server's action values
+    terms_met: str | None = None  # a digit for each of its entry's terms, which is 1 if that was met at any step
     replay_path: str | None = None  # below the results' folder
     trace_path: str | None = None

@@ -7,11 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS, SCORED_CHECKPOINTS
+from mjxbigym.protocol import EVALUATION_EPISODES, EVALUATION_SEEDS, ONE_LAYOUT_TASKS, SCORED_CHECKPOINTS
 from mjxbigym.results.episodes import Results
+from mjxbigym.results.names import method_names
 from mjxbigym.results.records import Checkpoint, Entry, EntryKey
 
 Key = TypeVar("Key", bound=Hashable)
@@ -19,7 +21,8 @@ Item = TypeVar("Item")
 
 # These conditions differ between tasks anyway, so they are compared only within one.
 _OF_THE_TASK = ("task", "task_file", "scene", "rules", "layouts", "time_limit", "data", "trained_on", "mapping")
-_NEVER_MERGED = ("code", "acting", "data", "mapping", "episodes", "seed_base")
+_ALWAYS_SHOWN = ("perturb", "variant_of")  # so that such a result never passes for the official one
+_NEVER_MERGED = ("code", "acting", "data", "mapping", "episodes", "seed_base", *_ALWAYS_SHOWN)
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,34 @@ class Score:
 
     task: str
     column: str  # the method, and whatever keeps these runs apart from its others
+    name: str  # the same, as tables and legends show it
     entries: list[Entry]  # one for each run
-    rows: pa.Table  # the episodes that count
-    success: Estimate
+    run_rows: list[pa.Table]  # the episodes that count, of each run
+    run_means: list[float]
     best: float  # each run's best checkpoint of all that were played, averaged; optimistic, and not the paper's figure
     curve: dict[Checkpoint, Estimate]
+
+    @property
+    def rows(self) -> pa.Table:
+        return pa.concat_tables(self.run_rows)
+
+    @property
+    def success(self) -> Estimate:
+        return Estimate.of(self.run_means)
+
+    @property
+    def has_one_layout(self) -> bool:
+        entry = self.entries[0]
+        return entry.task in ONE_LAYOUT_TASKS if entry.one_layout is None else entry.one_layout
+
+    def success_by_seed(self) -> dict[str, dict[int, float]]:
+        """Return each run's mean over its checkpoints on each evaluation seed. Runs go by their training seeds."""
+        runs = {}
+        for entry, rows in zip(self.entries, self.run_rows, strict=True):
+            seeds, places, counts = np.unique(rows["seed"].to_numpy(), return_inverse=True, return_counts=True)
+            means = np.bincount(places, rows["success"].to_numpy()) / counts
+            runs[entry.run.rpartition("/")[2]] = dict(zip(seeds.tolist(), means.tolist(), strict=True))
+        return runs
 
     def share(self, termination: str) -> float:
         return pc.mean(pc.equal(self.rows["termination"], termination)).as_py()
@@ -70,15 +96,17 @@ def score(entries: Iterable[Entry], results: Results, merge: bool = False) -> li
     played = [entry for entry in real if _count(entry, results)]
     marks = _distinctions(played, merge)
 
-    def column(entry: Entry) -> str:
+    names = method_names(played)
+
+    def suffix(entry: Entry) -> str:
         listed = _flags(entry, results) + marks[entry.key]
-        return f"{entry.method} [{', '.join(listed)}]" if listed else entry.method
+        return f" [{', '.join(listed)}]" if listed else ""
 
-    cells = group(played, lambda entry: (entry.task, column(entry)))
-    return [_score_of(cell, label, results) for (_, label), cell in cells.items()]
+    cells = group(played, lambda entry: (entry.task, entry.method, suffix(entry)))
+    return [_score_of(cell, method + end, names[method] + end, results) for (_, method, end), cell in cells.items()]
 
 
-def _score_of(cell: Sequence[Entry], column: str, results: Results) -> Score:
+def _score_of(cell: Sequence[Entry], column: str, name: str, results: Results) -> Score:
     runs = list(group(cell, lambda entry: entry.run).values())  # merged, a run may be there twice, but counts once
     rates = [_rates(run, results, slice(None)) for run in runs]
     last_rates = [_rates(run, results, slice(-SCORED_CHECKPOINTS, None)) for run in runs]
@@ -86,9 +114,12 @@ def _score_of(cell: Sequence[Entry], column: str, results: Results) -> Score:
     return Score(
         cell[0].task,
         column,
+        name,
         entries=[run[0] for run in runs],
-        rows=pa.concat_tables(results[entry.key].rows(at, entry.episodes) for entry in cell for at in _last(entry)),
-        success=Estimate.of([statistics.fmean(run.values()) for run in last_rates]),
+        run_rows=[
+            pa.concat_tables(results[e.key].rows(at, e.episodes) for e in run for at in _last(e)) for run in runs
+        ],
+        run_means=[statistics.fmean(run.values()) for run in last_rates],
         best=statistics.fmean(max(run.values()) for run in rates),
         curve={at: Estimate.of([rate for _, rate in points[at]]) for at in sorted(points, key=lambda at: at or 0)},
     )
@@ -143,10 +174,11 @@ def _distinctions(entries: Sequence[Entry], merge: bool) -> dict[EntryKey, list[
     for entry in entries:
         for key in own[entry.key] if merge else keys:  # only merging lets an unrecorded condition pass for any
             values[scope(entry, key)].add(str(own[entry.key].get(key)))
-    return {
-        entry.key: [f"{key}={value}" for key, value in own[entry.key].items() if len(values[scope(entry, key)]) > 1]
-        for entry in entries
-    }
+
+    def is_shown(entry: Entry, key: str) -> bool:
+        return key in _ALWAYS_SHOWN or len(values[scope(entry, key)]) > 1
+
+    return {e.key: [f"{key}={value}" for key, value in own[e.key].items() if is_shown(e, key)] for e in entries}
 
 
 def _other_seeds(entry: Entry) -> list[str]:

@@ -26,7 +26,7 @@ SUPERSEDED = "superseded.jsonl"
 PENDING = ".pending"  # the folder of replacements that are not complete yet
 OUTPUTS = {  # all that evaluations write in their folder, but for logs and hidden files
     *(DESCRIPTION, RESULTS, UNSCORED, SUPERSEDED),
-    *("summary.csv", "suite_summary.csv", "checkpoints.csv", "videos", "traces"),
+    *("summary.csv", "suite_summary.csv", "checkpoints.csv", "videos", "traces", "states"),
 }
 
 

@@ -42,6 +42,7 @@ def _of_cell(cell: Score) -> dict[str, object]:
         "updates": max(entry.updates for entry in cell.entries),
         "fingerprint": cell.entries[0].fingerprint,
         "departures": "; ".join(cell.departures),
+        "name": cell.name,
     }
 
 

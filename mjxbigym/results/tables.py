@@ -1,9 +1,10 @@
-"""The paper's table, and the one of details that goes with it."""
+"""The paper's table, and those of details that go with it."""
 
 import csv
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
+from typing import Any
 
 from mjxbigym.protocol import MAIN_TASKS
 from mjxbigym.results.formats import Table
@@ -18,22 +19,32 @@ _PUBLISHED = (
 )
 
 
-def paper_table(scores: Sequence[Score], entries: Sequence[Entry] = (), published: bool = False) -> Table:
-    """Tasks by methods. `entries` may hold mocks, which are named but not scored."""
-    own = group(sorted(scores, key=lambda score: score.column), lambda score: score.column)
-    columns = {label: _column(cells) for label, cells in own.items()}
-    tasks = _in_order(scores)
+def in_order(scores: Sequence[Score], columns: Sequence[str] = (), tasks: Sequence[str] | None = None) -> list[Score]:
+    """Sort cells by task and then by column. Unless told otherwise, that is the paper's order and then by name."""
+    tasks = tasks or _tasks_of(scores)
+    columns = columns or sorted({cell.name for cell in scores})
+    return sorted(scores, key=lambda cell: (tasks.index(cell.task), columns.index(cell.name)))
+
+
+def paper_table(
+    scores: Sequence[Score],
+    entries: Sequence[Entry] = (),
+    published: bool = False,
+    order: Sequence[str] = (),
+    all_departures: bool = False,
+) -> Table:
+    """Tasks by methods. `entries` may hold mocks, which are named but not scored. `order` is that of the columns."""
+    by_name = group(scores, lambda score: score.name)
+    own = {name: by_name[name] for name in order or sorted(by_name)}
+    columns = {name: _column(cells) for name, cells in own.items()}
+    tasks = list(dict.fromkeys(cell.task for cell in scores))
     columns |= _published() if published else {}
     rows = [[task, *(column.get(task, (0, ""))[1] for column in columns.values())] for task in tasks]
     means = {"Mean of the nine main tasks": [*MAIN_TASKS]} if set(MAIN_TASKS) <= set(tasks) else {}
-    means |= {f"Mean of these {len(tasks)} tasks": tasks} if len(tasks) > 1 and tasks != [*MAIN_TASKS] else {}
+    means |= {f"Mean of these {len(tasks)} tasks": tasks} if len(tasks) > 1 and set(tasks) != set(MAIN_TASKS) else {}
     rows += [[name, *(_mean(column, some) for column in columns.values())] for name, some in means.items()]
 
-    notes = [
-        f"{label} departs from the {cells[0].entries[0].reference}: {'; '.join(departures)}."
-        for label, cells in own.items()
-        if (departures := dict.fromkeys(departure for cell in cells for departure in cell.departures))
-    ]
+    notes = _departure_notes(own, all_departures)
     real = {entry.run for entry in entries if entry.real_checkpoints}
     mocks = dict.fromkeys(entry.run for entry in entries if entry.run not in real)
     notes += [f"{run} is a mock or has random weights, and is left out." for run in mocks]
@@ -42,13 +53,12 @@ def paper_table(scores: Sequence[Score], entries: Sequence[Entry] = (), publishe
 
 
 def details_table(scores: Sequence[Score]) -> Table:
-    tasks = _in_order(scores)
     rows = [
         [
-            *(cell.task, cell.column, _budget(cell.entries), str(len(cell.entries)), str(len(cell.rows))),
+            *(cell.task, cell.name, _budget(cell.entries), str(len(cell.entries)), str(len(cell.rows))),
             *map(_percent, (cell.success.mean, cell.best, *map(cell.share, ("fell", "timeout", "physics_error")))),
         ]
-        for cell in sorted(scores, key=lambda score: (tasks.index(score.task), score.column))
+        for cell in scores
     ]
     header = [
         "Task",
@@ -65,15 +75,58 @@ def details_table(scores: Sequence[Score]) -> Table:
     notes = ["Best takes each run's best checkpoint of those played. It is optimistic, and is not the paper's figure."]
     for cell in scores:
         if clipped := cell.mean("clipped_share"):
-            notes.append(f"{cell.column}, {cell.task}: {_percent(clipped)}% of the action values were clipped.")
+            notes.append(f"{cell.name}, {cell.task}: {_percent(clipped)}% of the action values were clipped.")
         if faults := cell.rows["error_message"].drop_null().to_pylist():
             notes.append(
-                f"{cell.column}, {cell.task}: the policy failed in {len(faults)} episodes. The first: {faults[0]}"
+                f"{cell.name}, {cell.task}: the policy failed in {len(faults)} episodes. The first: {faults[0]}"
             )
     return Table("Details, with rates in percent", header, rows, notes)
 
 
-def _in_order(scores: Sequence[Score]) -> list[str]:
+def terms_table(scores: Sequence[Score]) -> Table:
+    """Say how far the episodes got: the share of them that met each term of the goal at any step."""
+    rows = []
+    for cell in scores:
+        terms = cell.entries[0].terms
+        kinds = cell.rows.group_by(["terms_met", "success"]).aggregate([([], "count_all")]).to_pylist()
+        kinds = [kind for kind in kinds if len(kind["terms_met"] or "") == len(terms)]
+        failures = [kind for kind in kinds if not kind["success"]]
+        rows += [[cell.task, cell.name, term, _met(kinds, n), _met(failures, n)] for n, term in enumerate(terms)]
+    header = ["Task", "Method", "Term of the goal", "Of all episodes", "Of the failures"]
+    return Table("Episodes that ever met each term (%)", header, rows)
+
+
+def _met(kinds: Sequence[Mapping[str, Any]], term: int) -> str:
+    """`kinds` count the episodes that have each value of `terms_met`."""
+    met = sum(kind["count_all"] for kind in kinds if kind["terms_met"][term] == "1")
+    return _percent(met / sum(kind["count_all"] for kind in kinds)) if kinds else ""
+
+
+def _departure_notes(columns: Mapping[str, Sequence[Score]], everything: bool) -> list[str]:
+    """What all columns share is said once. So is that a preset departs, unless `everything` is asked for."""
+    listed = {}
+    presets: dict[str, None] = {}
+    for name, cells in columns.items():
+        with_preset = [entry for cell in cells for entry in cell.entries if entry.of_preset and not everything]
+        presets |= dict.fromkeys(entry.provenance["training"]["config"]["preset"] for entry in with_preset)
+        hidden = {text for entry in with_preset for text in entry.of_preset}
+        listed[name] = list(dict.fromkeys(text for cell in cells for text in cell.departures if text not in hidden))
+    references = {name: cells[0].entries[0].reference for name, cells in columns.items()}
+    notes = [
+        f"preset={preset} departs from the paper's recipe. mjxbigym report departures=all lists how."
+        for preset in presets
+    ]
+    first, *others = listed.values() or [[]]
+    shared = [text for text in first if all(text in own for own in others)] if others else []
+    if shared:
+        notes.append(f"All columns depart from the {next(iter(references.values()))}: {'; '.join(shared)}.")
+    for name, own in listed.items():
+        if rest := [text for text in own if text not in shared]:
+            notes.append(f"{name} {'also ' * bool(shared)}departs from the {references[name]}: {'; '.join(rest)}.")
+    return notes
+
+
+def _tasks_of(scores: Sequence[Score]) -> list[str]:
     tasks = {score.task for score in scores}
     return [task for task in MAIN_TASKS if task in tasks] + sorted(tasks - set(MAIN_TASKS))
 
@@ -106,8 +159,18 @@ def _estimate(estimate: Estimate) -> str:
 
 
 def _budget(entries: Sequence[Entry]) -> str:
-    interactions = max(entry.interactions for entry in entries)
-    updates = max(entry.updates for entry in entries)
-    if entries[0].budget_unit == "updates":
-        return f"{updates:,} updates" + (f" + {interactions:,} interactions" if interactions else "")
-    return f"{interactions:,} interactions" if entries[0].budget_unit else "none"
+    """Give the most that any run was charged, and what the weights that it started from had cost."""
+    units = "updates", "interactions"
+    before = {unit: max(entry.inherited.get(unit, 0) for entry in entries) for unit in units}
+    own = {unit: max(getattr(entry, unit) - entry.inherited.get(unit, 0) for entry in entries) for unit in units}
+    if entries[0].budget_unit != "updates":
+        return "none" if entries[0].budget_unit is None else f"{own['interactions']:,} interactions" + _after(before)
+    return _amounts(own) + _after(before)
+
+
+def _after(before: Mapping[str, int]) -> str:
+    return f", after {_amounts(before)}" * any(before.values())
+
+
+def _amounts(spent: Mapping[str, int]) -> str:
+    return " + ".join(f"{amount:,} {unit}" for unit, amount in spent.items() if amount)

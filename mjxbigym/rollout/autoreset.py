@@ -16,6 +16,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from mjxbigym.env import Env, EnvState, actions, make
+from mjxbigym.env.environment import Layouts
 from mjxbigym.errors import check_count, check_within
 from mjxbigym.protocol import WARMUP_STEPS
 from mjxbigym.rollout.starts import Pool, Slots, training_seeds, warmed_up
@@ -65,11 +66,11 @@ class AutoReset:
         batch = env.devices.count * math.ceil(size / math.ceil(size / (env.num_envs + self._extra)) / env.devices.count)
         starts = Slots.of(env, list(warmed_up(env, itertools.islice(seeds, size), batch)))
         self._starts = jax.device_put(starts)
-        if all((part == part[0]).all() for part in env.layouts(starts.seed)) and size >= _LEAST_POOL:
-            self._extra = 0  # the task has only one layout
+        if env.has_one_layout:
+            self._extra = 0
         if self._extra:
             coming = np.fromiter(seeds, np.uint32, max(_LEAST_LAYOUTS, 4 * size))
-            self._layouts = jax.device_put((coming, *env.layouts(coming)))
+            self._layouts = jax.device_put((coming, env.layouts(coming)))
         self._compiled_reset = jax.jit(self._reset)
         self._compiled_step = jax.jit(self._step, static_argnames="late")
 
@@ -122,13 +123,13 @@ class AutoReset:
         return AutoResetState(slots.env, final, slots.seed, pool.replace(taken=pool.taken + restarted.sum()), warming)
 
     def _begin_warming(self, layout: jax.Array, row: jax.Array) -> Warming:
-        _, qpos, mocap_pos = self._layouts_from(layout)
-        return Warming(self.env.dynamics.at_layouts(qpos, mocap_pos), layout, row, jnp.int32(0))
+        _, layouts = self._layouts_from(layout)
+        return Warming(self.env.dynamics.at_layouts(*layouts), layout, row, jnp.int32(0))
 
     def _go_on_warming(self, warming: Warming, stepped: EnvState, pool: Pool) -> tuple[Warming, Pool]:
         """Count a step of the extra worlds. After their last, they enter the pool and take the next layouts."""
-        seeds, qpos, _ = self._layouts_from(warming.layout)
-        warming = warming.replace(env=self.env.dynamics.pin(stepped, qpos), clock=warming.clock + 1)
+        seeds, layouts = self._layouts_from(warming.layout)
+        warming = warming.replace(env=self.env.dynamics.pin(stepped, layouts.qpos), clock=warming.clock + 1)
         is_ready = warming.clock == WARMUP_STEPS * self._pace
         size = len(pool.starts.seed)
         rows = jnp.where(is_ready, (warming.row + jnp.arange(self._extra)) % size, size)
@@ -138,7 +139,7 @@ class AutoReset:
         following = self._begin_warming(layout, (warming.row + self._extra) % size)
         return jax.tree.map(lambda a, b: jnp.where(is_ready, a, b), following, warming), pool.replace(starts=starts)
 
-    def _layouts_from(self, first: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def _layouts_from(self, first: jax.Array) -> tuple[jax.Array, Layouts]:
         return take(self._layouts, (first + jnp.arange(self._extra)) % len(self._layouts[0]))
 
 

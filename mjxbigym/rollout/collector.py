@@ -56,9 +56,13 @@ class Collector:
     """With `lanes`, every array and the weights have a further leading axis, which those devices share out.
 
     A lane is one set of weights with slots and a pool of its own. With no `policy`, the host chooses the actions.
+    `with_terms`, each step also says which terms of the goal are met.
     """
 
-    def __init__(self, env: Env, policy: DevicePolicy | None = None, lanes: Devices | None = None):
+    def __init__(
+        self, env: Env, policy: DevicePolicy | None = None, lanes: Devices | None = None, with_terms: bool = True
+    ):
+        self._with_terms = with_terms
         self._env = env
         self._policy: Any = policy
         self._lanes = lanes
@@ -183,7 +187,8 @@ class Collector:
         obs = self._env.observe(stepped, wanted=~slots.env.done) if look else slots.obs
         after = slots.replace(env=stepped, obs=obs)
         after = after if active is None else select(active, after, slots)
-        return after, Step(Moment.of(slots), action, Moment.of(after))
+        terms = self._env.terms_met(after.env) if self._with_terms else None
+        return after, Step(Moment.of(slots), action, Moment.of(after), terms)
 
     def _compile_part(self, function: Callable[..., Any], **static: bool) -> Callable[..., Any]:
         function = update_wrapper(partial(function, **static), function)

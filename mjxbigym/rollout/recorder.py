@@ -39,6 +39,7 @@ class Step(struct.PyTreeNode):
     before: Moment
     action: jax.Array
     after: Moment
+    terms: jax.Array | None  # bool [N, terms], of the goal, after it
 
     @property
     def played(self) -> jax.Array:
@@ -52,13 +53,15 @@ class Recording(struct.PyTreeNode):
     qvel: np.ndarray
     lit: np.ndarray
     action: np.ndarray
+    terms: np.ndarray | None  # which the action left met
 
     @classmethod
-    def empty(cls, env: Env, slots: int, most_steps: int | None = None) -> Self:
+    def empty(cls, env: Env, slots: int, most_steps: int | None = None, with_terms: bool = True) -> Self:
         """Its pages take memory only once they are written."""
         rows = slots, (most_steps or env.task.time_limit) + 1
         qpos, qvel, action = (np.zeros((*rows, n), np.float32) for n in (env.model.nq, env.model.nv, env.action_size))
-        return cls(qpos, qvel, np.zeros((*rows, len(env.task.lamps)), bool), action)
+        terms = np.zeros((*rows, len(env.task.goal.terms)), bool) if with_terms else None
+        return cls(qpos, qvel, np.zeros((*rows, len(env.task.lamps)), bool), action, terms)
 
     def add(self, step: Step, slots: np.ndarray | None = None) -> dict[int, Episode]:
         """Write a step that is on the host, and return the episodes that it ended, by slot.
@@ -70,6 +73,8 @@ class Recording(struct.PyTreeNode):
         slots = rows if slots is None else slots[rows]
         step = take(step, rows)
         self.action[slots, step.before.steps] = step.action
+        if self.terms is not None:
+            self.terms[slots, step.before.steps] = step.terms
         is_first = step.before.steps == 0
         for written, moment in ((slots[is_first], take(step.before, is_first)), (slots, step.after)):
             self.qpos[written, moment.steps] = moment.qpos
@@ -85,4 +90,11 @@ class Recording(struct.PyTreeNode):
         """Return the episode that has led this slot to `last`, which is one row on the host."""
         rows = jax.tree.map(lambda field: field[slot, : last.steps + 1].copy(), self)
         ending = int(last.seed), Outcome(int(last.outcome)), float(last.reward), int(last.overflows)
-        return Episode(*ending, rows.qpos, rows.qvel, rows.lit, np.array(last.mocap_pos), rows.action[:-1])
+        return Episode(
+            *ending,
+            rows.qpos,
+            rows.qvel,
+            rows.lit,
+            np.array(last.mocap_pos),
+            *take((rows.action, rows.terms), slice(-1)),
+        )

@@ -93,9 +93,9 @@ def warmed_up(env: Env, seeds: Iterable[int], size: int | None = None) -> Iterat
     """
     seeds = iter(seeds)
     size = size or env.num_envs
-    starts: dict[bytes, EnvState] = {}
+    starts: dict[str, EnvState] = {}
     while batch := list(itertools.islice(seeds, size)):
-        layouts = [b"".join(part.tobytes() for part in env.lay_out(seed)) for seed in batch]
+        layouts = env.layouts(batch).contents()
         if not starts.keys() >= set(layouts):
             states = jax.device_get(env.warm_up(batch + batch[-1:] * (size - len(batch))))
             starts = {layout: take(states, row) for row, layout in enumerate(layouts)}

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -57,10 +57,17 @@ class Checkpoints:
             ) from error
 
     def load(self, step: int) -> Weights:
+        items = self._restore(step, policy=ocp.args.StandardRestore())
+        policy = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), items["policy"])
+        return Weights(policy["params"], Normalizer(**policy["scaling"]))
+
+    def budget(self, step: int) -> Budget:
+        """Return what had been spent by this checkpoint."""
+        return Budget(**self._restore(step)["about"]["budget"])
+
+    def _restore(self, step: int, **wanted: Any) -> Any:
         try:
-            items = self._manager.restore(
-                step, args=ocp.args.Composite(policy=ocp.args.StandardRestore(), about=ocp.args.JsonRestore())
-            )
+            items = self._manager.restore(step, args=ocp.args.Composite(about=ocp.args.JsonRestore(), **wanted))
         except Exception as error:  # TensorStore reports damage as a bare Exception
             raise UserError(
                 f"The checkpoint {self._folder / str(step)} is corrupt or incomplete. "
@@ -68,13 +75,20 @@ class Checkpoints:
             ) from error
         if (version := items["about"]["format_version"]) > FORMAT_VERSION:
             raise UserError(f"{self._folder} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
-        policy = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), items["policy"])
-        return Weights(policy["params"], Normalizer(**policy["scaling"]))
+        return items
 
 
 def saved_steps(run_folder: Path) -> list[int]:
     with Checkpoints(run_folder) as checkpoints:
         return checkpoints.steps()
+
+
+def choose_step(run_folder: Path, wanted: int | None) -> int:
+    """Check that the run has the `wanted` checkpoint. If none is named, choose its last."""
+    steps = saved_steps(run_folder)
+    if (step := max(steps, default=0) if wanted is None else wanted) not in steps:
+        raise UserError(f"{run_folder} has no checkpoint {step}. It has: {', '.join(map(str, steps)) or 'none'}.")
+    return step
 
 
 def load_weights(run_folder: Path, step: int | None = None) -> Weights:

@@ -25,9 +25,11 @@ def reference_for(settings: Mapping[str, Any]) -> str:
 def setting_departures(settings: Mapping[str, Any]) -> list[str]:
     """Takes the `config` of a run's record."""
     ((unit, limit),) = settings["budget"].items()
+    demos = settings["demos"]["count"]
     compared: dict[str, tuple[Any, Any]] = {
         f"budget.{unit}": (limit, BUDGET),
-        "demos.count": (settings["demos"]["count"] or DEMONSTRATIONS, DEMONSTRATIONS),
+        "demos.count": (DEMONSTRATIONS if demos is None else demos, DEMONSTRATIONS),
+        "offline": (settings.get("offline", False), False),
         "blank_cameras": (settings["blank_cameras"], False),
         "updates_per_interaction": (settings.get("updates_per_interaction", 1), 1),
     }
@@ -46,7 +48,7 @@ def data_departures(demos: Mapping[str, Any], reference: str) -> list[str]:
         played_by = "" if demos["source"] == "local" else f" of {demos['source']} episodes"
         name = demos.get("content") or demos["digest"]
         return [f"demos=local dataset {name[:6]}{played_by} ({reference}: the published human ones)"]
-    return [] if demos["source"] == "human" else [f"demos={demos['source']} ({reference}: human)"]
+    return [] if demos["source"] in ("human", "none") else [f"demos={demos['source']} ({reference}: human)"]
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from mjxbigym.runtime.files import folders_holding
 
 FORMAT_VERSION = 4
 RECORD = "run.json"
+EPISODES = "episodes"  # the folder of those that an online run has played
 Status = Literal["running", "finished", "stopped", "failed"]
 
 
@@ -37,7 +38,15 @@ class RunRecord:
     code: dict[str, str] | None = None  # a digest of each module that the agent learns by; version 3 has none
     acting: str | None = None  # a digest of what the agent computes when it acts
     changes: list[str] = field(default_factory=list)  # what had changed when it was told to continue all the same
+    of_preset: list[str] = field(default_factory=list)  # those of its departures that its preset made
+    init_from: dict[str, Any] | None = None  # the run whose weights it started from, and what that had cost
+    continues: str | None = None  # the name of the finished run with a smaller budget that it went on from
     format_version: int = FORMAT_VERSION
+
+    @property
+    def inherited(self) -> dict[str, int]:
+        """What its first weights had cost, in each unit."""
+        return {unit: (self.init_from or {}).get(unit, 0) for unit in ("interactions", "updates")}
 
     @property
     def name(self) -> str:
@@ -75,6 +84,10 @@ def _from_version_3(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def episode_path(run_folder: Path, number: int) -> Path:
+    return run_folder / EPISODES / f"{number:06}.npz"
+
+
 def read_runs(root: Path) -> dict[Path, RunRecord]:
     """Every run at or below `root`, once. Of copies, the one that has got furthest is taken."""
     folders = folders_holding(root, RECORD, skipped=("checkpoints", "episodes", "resume", "wandb"))
@@ -94,6 +107,16 @@ def find_runs(root: Path, setting: str = "runs") -> Mapping[Path, RunRecord]:
             f"There are no runs in {root}. Train one first, or point {setting}= at the folder that has them."
         )
     return found
+
+
+def find_run(root: Path, setting: str, **preferred: object) -> tuple[Path, RunRecord]:
+    """Find the one run at or below `root`. Among several, each of the `preferred` settings narrows the choice."""
+    runs = list(find_runs(root, setting).items())
+    for name, value in preferred.items():
+        runs = [(folder, record) for folder, record in runs if record.config[name] == value] or runs
+    if len(runs) > 1:
+        raise UserError(f"{root} holds {len(runs)} runs. Point {setting}= at one, such as {runs[0][0]}.")
+    return runs[0]
 
 
 def _progress(folder: Path, record: RunRecord) -> tuple[int, bool, int]:

@@ -1,6 +1,6 @@
 """The state that every engine advances, and what an engine must offer."""
 
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ class Physics(struct.PyTreeNode):
     xpos: jax.Array  # [N, nbody, 3], world position of each body at `qpos`
     xmat: jax.Array  # [N, nbody, 3, 3], its orientation
     touching: jax.Array  # bool [N, nsensor], what each touch sensor found at the end of the latest step
+    seed: jax.Array | None = None  # uint32 [N], from which perturbed worlds draw their differences
 
     @classmethod
     def unplaced(cls, model: mujoco.MjModel, qpos: jax.Array, qvel: jax.Array, mocap_pos: jax.Array) -> Self:
@@ -28,6 +29,14 @@ class Physics(struct.PyTreeNode):
         poses = (jnp.zeros(bodies), jnp.zeros((*bodies, 3)))
         touching = jnp.zeros((len(qpos), model.nsensor), bool)
         return cls(qpos, qvel, jnp.zeros_like(qvel), mocap_pos, *poses, touching)
+
+
+class ModelFields(NamedTuple):
+    """Values that each of N worlds has in place of the model's own."""
+
+    body_mass: jax.Array  # [N, nbody]
+    body_inertia: jax.Array  # [N, nbody, 3]
+    geom_friction: jax.Array  # [N, ngeom, 3]
 
 
 class Faults(struct.PyTreeNode):
@@ -42,7 +51,9 @@ class Engine(Protocol):
 
     on_host: bool  # whether compiled code calls back to Python for them, which JAX's compile cache cannot store
 
-    def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
+    def step(
+        self, physics: Physics, ctrl: jax.Array, active: jax.Array, fields: ModelFields | None = None
+    ) -> tuple[Physics, Faults]:
         """Hold `ctrl` [N, nu] for one control step. Results for worlds that are not `active` [N] are unspecified."""
 
     def place(self, physics: Physics) -> Physics:

@@ -58,6 +58,7 @@ class Task:
     demonstrator: Callable[[Any], Iterator[None]] | None = None  # a user's script; ours are in `demos.scripted`
     file: TaskFile | None = None
     outside_view: tuple[Vector, Vector] = ((0.4, 0, 0.75), (-1.1, -2.0, 1.75))  # what videos look at, and from where
+    variant_of: str | None = None  # the name of a task whose runs may be scored on this one
 
     @property
     def touches(self) -> list[Touch]:

@@ -14,8 +14,15 @@ from mjxbigym.runtime.identity import differing_keys, digest
 from mjxbigym.runtime.progress import say
 from mjxbigym.sim.engines import choose_physics
 from mjxbigym.training.config import TrainConfig
-from mjxbigym.training.records import automatic_settings, binding_settings, recorded_settings, rollout_methods
+from mjxbigym.training.records import (
+    automatic_settings,
+    binding_settings,
+    origin_method,
+    recorded_settings,
+    rollout_methods,
+)
 from mjxbigym.training.resume import ResumeFolder
+from mjxbigym.training.sizes import lane_rows
 
 
 def earlier_choices(config: TrainConfig, task: str) -> dict[str, str]:
@@ -49,7 +56,7 @@ def place_run(config: TrainConfig, env: Env, wanted: RunRecord) -> tuple[Path, R
                 f"Since the run in {folder} began, {'; '.join(changes[folder])}. To train again beside it, add "
                 f"on_change=retrain. To {keeping}, add on_change=keep."
             )
-    content = digest([wanted.code, wanted.fingerprint, wanted.demos, wanted.rollouts], 6)
+    content = digest([wanted.code, wanted.fingerprint, wanted.demos, wanted.rollouts, wanted.init_from], 6)
     folder = usual.with_name(f"{usual.name}-{content}") if _is_begun(usual) else usual
     if any((folder / "checkpoints").glob("*")):
         raise UserError(
@@ -57,6 +64,24 @@ def place_run(config: TrainConfig, env: Env, wanted: RunRecord) -> tuple[Path, R
             "Delete that folder to start again, or choose another out= to keep it."
         )
     return folder, wanted
+
+
+def shorter_run(config: TrainConfig, env: Env, wanted: RunRecord) -> tuple[Path, RunRecord] | None:
+    """Find the longest finished run that this one would repeat with its first steps, and can go on from instead."""
+    budget = config.fresh_budget
+    runs = {f: run for f, run in _begun_runs(config, env.task.name).items() if run.budget_unit == budget.unit}
+    for folder, found in sorted(runs.items(), key=lambda run: -getattr(run[1], budget.unit)):
+        as_long = replace(found, config=found.config | {"budget": wanted.config["budget"]}, recipe="")
+        is_shorter = found.status == "finished" and getattr(found, budget.unit) < budget.limit
+        if not (is_shorter and _is_same_command(as_long, wanted)):
+            continue
+        if changes := found.changes + list(_changes(found, wanted, config, env)):
+            say(f"{folder} has a smaller budget, but is not continued: {'; '.join(changes)}.")
+        elif not ResumeFolder(folder).can_grow_to(lane_rows(config, env) if config.is_online else 1):
+            say(f"{folder} has a smaller budget, but has not kept all that is needed to continue it.")
+        else:
+            return folder, found
+    return None
 
 
 def mention_other_code(config: TrainConfig, wanted: RunRecord) -> None:
@@ -76,8 +101,10 @@ def _is_begun(folder: Path) -> bool:
 
 
 def _is_same_command(found: RunRecord, wanted: RunRecord) -> bool:
-    same_rollouts = rollout_methods(found.rollouts) == rollout_methods(wanted.rollouts)
-    return found.name == wanted.name or (same_rollouts and _has_settings(found, wanted.config))
+    def sources(record: RunRecord) -> tuple[list[str], str | None]:
+        return rollout_methods(record.rollouts), origin_method(record.init_from, record.config["task"])
+
+    return found.name == wanted.name or (sources(found) == sources(wanted) and _has_settings(found, wanted.config))
 
 
 def _has_settings(found: RunRecord, settings: Mapping[str, Any]) -> bool:
@@ -110,12 +137,15 @@ def _changes(found: RunRecord, wanted: RunRecord, config: TrainConfig, env: Env)
         yield "the demonstrator's code has changed" if config.demos.source == "scripted" else "the data has changed"
     if sorted(run["digest"] for run in found.rollouts) != sorted(run["digest"] for run in wanted.rollouts):
         yield "the rollouts have changed"
+    if found.init_from != wanted.init_from:
+        yield "the run that it starts from has changed"
 
 
 def _continued(found: RunRecord, wanted: RunRecord, changes: list[str]) -> RunRecord:
     if found.status == "finished":
         return found
-    record = replace(found, status="running", config=wanted.config, fingerprint=wanted.fingerprint)
+    settings = wanted.config | {"label": wanted.config["label"] or found.config.get("label")}
+    record = replace(found, status="running", config=settings, fingerprint=wanted.fingerprint)
     if not changes:
         return record
     content = {name: getattr(wanted, name) for name in ("code", "demos", "rollouts", "departures")}

@@ -15,7 +15,7 @@ from mjxbigym.runtime.cache import cache_folder, filling
 from mjxbigym.types import Observation
 
 BATCH = 32
-_LOOK = ("scene", "rules", "renderer", "mujoco", *OBSERVATION_SETTINGS)  # the keys of a fingerprint that change frames
+_LOOK = ("scene", "rules", "renderer", "mujoco", "perturb", *OBSERVATION_SETTINGS)  # of a fingerprint
 _MOST_KEPT = "20G"  # beyond which those unused for longest are dropped
 
 

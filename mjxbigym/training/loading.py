@@ -22,6 +22,8 @@ def load_replay(replay: Replay, env: Env, episodes: Sequence[Episode], normalize
         lambda s, rows, obs: replay.write_observations(s, rows, normalizer.standardise(obs)), donate_argnums=0
     )
     state = jax.jit(replay.init)()
+    if not episodes:
+        return state
     row = 0
     batch = np.arange(BATCH)
     with progress_bar("Rendering episodes", replay.recorded_rows, "frame") as bar:
@@ -42,6 +44,4 @@ def _check_room(replay: Replay, episodes: Sequence[Episode]) -> None:
     need = f"Replay takes {replay.bytes / 1e9:.1f} GB on the {jax.devices()[0].platform.upper()}"
     on_host = sum(episode.qpos.nbytes + episode.qvel.nbytes + episode.action.nbytes for episode in episodes)
     on_disk = replay.bytes * (1 - replay.recorded_rows / replay.rows)
-    say(
-        f"{need}, {on_host / 1e6:.0f} MB of states on the host, and up to {on_disk / 1e9:.1f} GB of disk until it ends."
-    )
+    say(f"{need}, {on_host / 1e6:.0f} MB of states on the host, and up to {on_disk / 1e9:.1f} GB of disk.")

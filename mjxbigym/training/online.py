@@ -53,13 +53,16 @@ class OnlineLoop:
         self._seed = seed
         self._update_ratio = Fraction(str(updates_per_interaction))
         self.replay = learner.replay
-        self.collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer))
+        self.collector = Collector(env, ExploringPolicy(learner.actor, learner.normalizer), with_terms=False)
         self._update = learner.jit_within_memory(self.update)
         self._store = jax.jit(partial(store_step, learner), donate_argnums=0)
 
+        self._can_sample = jax.jit(lambda state: self.replay.eligible(state, learner.actor.config.horizon).any())
         agent_key, self._key = jax.random.split(jax.random.key(seed))
         self.agent_state = learner.init(agent_key)
-        self._recording = Recording.empty(env, env.num_envs, min(env.task.time_limit, self.replay.lane_rows))
+        self._recording = Recording.empty(
+            env, env.num_envs, min(env.task.time_limit, self.replay.lane_rows), with_terms=False
+        )
         self._open_pool(started=0)
         self.state, restarted = self.collector.restart(self.state)
         self._count_starts(restarted)
@@ -78,7 +81,7 @@ class OnlineLoop:
                 ended += self._read(unread)
                 self._refill()
             interactions = min(size, granted - first)
-            updates = math.floor(self._update_ratio * (budget.interactions + interactions)) - budget.updates
+            updates = self._updates_due(budget.interactions, interactions)
             budget = budget.charge(interactions, updates)
             self._key, noise_key, update_key = _split_in_three(self._key)
             weights = self.agent_state, noise_key
@@ -110,6 +113,12 @@ class OnlineLoop:
         state = self.state.replace(slots=Slots(saved.env, saved.seed, saved.observation), carry=saved.actor)
         on_devices = self._learner.devices.replicate(jax.device_put((state, saved.agent, replay_state)))
         self.state, self.agent_state, self.replay_state = on_devices
+
+    def _updates_due(self, spent: int, interactions: int) -> int:
+        """A run with no demonstrations makes none while replay has nothing to sample, and never makes those up."""
+        if not (self.replay.recorded_rows or self._can_sample(self.replay_state)):
+            return 0
+        return math.floor(self._update_ratio * (spent + interactions)) - math.floor(self._update_ratio * spent)
 
     def _learn(self, updates: int, key: jax.Array) -> None:
         for number in range(updates):

@@ -113,19 +113,25 @@ class Replay:
         As upstream, an episode is chosen uniformly and then one of its steps, which favours short episodes' steps.
         A backup may run past a termination, after which nothing matters, but not past a time-out.
         With one lane, as upstream, only finished episodes count. With more, so do the steps of an episode in progress
-        that are followed by a whole plan and a whole backup.
+        that are followed by a whole plan and a whole backup. Until there is a success, any episode stands in for one.
         """
         any_key, demo_key, step_key = jax.random.split(key, 3)
         lengths = self._lengths(state)
         finished = state.length > 0
         window = max(horizon.planned, horizon.backup)
-        of_any = _sample_among(finished | (lengths >= window), any_key, size)
-        first_rows = jnp.concatenate([of_any, _sample_among(finished & state.successful, demo_key, demo_size)])
+        eligible = self.eligible(state, horizon)
+        successes = finished & state.successful
+        of_successes = _sample_among(jnp.where(successes.any(), successes, eligible), demo_key, demo_size)
+        first_rows = jnp.concatenate([_sample_among(eligible, any_key, size), of_successes])
         length = lengths[first_rows]
         terminated = state.terminated[self._row(first_rows, length)]
         last = jnp.where(terminated, length, jnp.maximum(length - horizon.backup + 1, 1))
         last = jnp.where(finished[first_rows], last, length - window + 1)
         return first_rows, jax.random.randint(step_key, first_rows.shape, 1, last + 1)
+
+    def eligible(self, state: ReplayState, horizon: Horizon) -> jax.Array:
+        """Mark the first row of each episode that can be sampled."""
+        return (state.length > 0) | (self._lengths(state) >= max(horizon.planned, horizon.backup))
 
     def gather(
         self,

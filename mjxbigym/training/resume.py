@@ -2,10 +2,13 @@
 
 `state.npz` is replaced whole at each save. The frames that an online run has collected are saved only once, in the
 `frames-<n>.npz` files that it lists. Those of demonstrations are not saved, but rendered again.
+A run with a larger budget has longer lanes in its replay, and moves the saved rows into those as it loads them.
 """
 
+import contextlib
 import json
 import shutil
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -48,11 +51,33 @@ class ResumeFolder:
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def can_grow_to(self, lane_rows: int) -> bool:
+        """Whether it holds all that lanes of this size would, had they been as large from the start."""
+        if not self.exists():
+            return False
+        with self._reading(self._state) as saved:
+            then = _about(saved).get("lane_rows", lane_rows)
+            return then == lane_rows or (then < lane_rows and saved["[1].written"].max() <= then)
+
+    def agent_state(self, fresh: Any) -> Any:
+        """Return the saved state of the agent, for another run whose own is `fresh`."""
+        with self._reading(self._state) as saved:
+            prefix = "[0].agent" if "[0].key" in saved else "[0][0]"  # online or offline
+            stored = {name.removeprefix(prefix): saved[name] for name in saved if name.startswith(prefix)}
+        named = _named(fresh)
+        if {name: a.shape for name, a in stored.items()} != {name: _to_host(a).shape for name, a in named.items()}:
+            raise UserError(
+                f"The agent of {self._folder.parent} has other networks or another optimiser than this one. "
+                "To take only its policy, give init_from= a folder in its checkpoints."
+            )
+        return jax.tree.unflatten(jax.tree.structure(fresh), [_like(a, stored[name]) for name, a in named.items()])
+
     def save(self, loop: Loop, progress: Progress) -> None:
         """Nothing that the previous save needs is touched until this one is complete."""
         if loop.replay.lanes:
             self._save_new_frames(loop)
         about = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "frames": self._frames}
+        about |= {"lane_rows": loop.replay.lane_rows}
         arrays: dict[str, Any] = {name: _to_host(leaf) for name, leaf in _named(_without_images(loop)).items()}
         with replacing(self._state) as partial:
             np.savez(partial, about=json.dumps(about), **arrays)
@@ -61,21 +86,34 @@ class ResumeFolder:
                 path.unlink()
 
     def load(self, loop: Loop) -> Progress:
-        path = self._state
         fresh = _without_images(loop)
         _, replay_state = loop.snapshot()
+        replay = loop.replay
+        with self._reading(self._state) as saved:
+            about = _about(saved)
+            renamed = _NAMES_IN_VERSION_1 if about["format_version"] == 1 else {}
+            lane_rows = about.get("lane_rows", replay.lane_rows)
+            leaves = [
+                _like(leaf, _widened(name, saved[renamed.get(name, name)], leaf, replay, lane_rows))
+                for name, leaf in _named(fresh).items()
+            ]
+            self._frames = about["frames"]
+            progress = Progress(**about["progress"])
+        state, tables = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
+        images = _images(replay_state)
+        for name in self._frames:
+            with self._reading(self._folder / name) as saved:
+                images = _load_images(dict(saved), images, replay)
+        loop.restore(state, replay_state if tables is None else tables.replace(frames=tables.frames.replace(**images)))
+        return progress
+
+    @contextlib.contextmanager
+    def _reading(self, path: Path) -> Iterator[Any]:
         try:
             with np.load(path) as saved:
-                about = json.loads(saved["about"].item())
-                if about["format_version"] > FORMAT_VERSION:
+                if "about" in saved and _about(saved)["format_version"] > FORMAT_VERSION:
                     raise UserError(f"{path} was written by a newer mjxbigym. Upgrade to continue it.")
-                renamed = _NAMES_IN_VERSION_1 if about["format_version"] == 1 else {}
-                leaves = [_like(leaf, saved[renamed.get(name, name)]) for name, leaf in _named(fresh).items()]
-            state, tables = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
-            images = _images(replay_state)
-            self._frames = about["frames"]
-            for path in (self._folder / name for name in self._frames):
-                images = _load_images(path, images)
+                yield saved
         except UserError:
             raise
         except UNREADABLE_ARCHIVE as error:
@@ -83,8 +121,6 @@ class ResumeFolder:
                 f"{path} is cut short or damaged, so the run cannot continue. Its checkpoints can still be scored. "
                 f"Restore the file, or delete {self._folder.parent} to train again."
             ) from error
-        loop.restore(state, replay_state if tables is None else tables.replace(frames=tables.frames.replace(**images)))
-        return Progress(**about["progress"])
 
     def _save_new_frames(self, loop: Loop) -> None:
         replay = loop.replay
@@ -97,7 +133,7 @@ class ResumeFolder:
             parts = [jax.device_get(_read(_images(replay_state), block)) for block in blocks]
             images = jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *parts)
             with replacing(self._folder / name) as partial:
-                np.savez_compressed(partial, rows=rows, **images)
+                np.savez_compressed(partial, rows=rows, lane_rows=replay.lane_rows, **images)
             self._frames[name] = written.tolist()
         # A file is of no more use once every lane has come round and overwritten its rows.
         self._frames = {name: upto for name, upto in self._frames.items() if (written - upto < replay.lane_rows).any()}
@@ -119,11 +155,35 @@ def _images(replay_state: ReplayState) -> dict[str, jax.Array]:
     return {"rgb": frames.rgb} | ({} if frames.depth is None else {"depth": frames.depth})
 
 
-def _load_images(path: Path, images: dict[str, jax.Array]) -> dict[str, jax.Array]:
-    with np.load(path) as archive:
-        saved = dict(archive)
-    for block in padded_blocks(len(saved["rows"]), _BLOCK):
-        images = {name: _write(old, saved["rows"][block], saved[name][block]) for name, old in images.items()}
+def _about(saved: Any) -> dict[str, Any]:
+    return json.loads(saved["about"].item())
+
+
+def _moved(rows: np.ndarray, replay: Replay, lane_rows: int) -> np.ndarray:
+    """Return where these rows of a replay whose lanes had `lane_rows` lie in `replay`."""
+    lanes = np.maximum(rows - replay.recorded_rows, 0) // lane_rows
+    return rows + lanes * (replay.lane_rows - lane_rows)
+
+
+def _widened(name: str, saved: np.ndarray, fresh: jax.Array, replay: Replay, lane_rows: int) -> np.ndarray:
+    """Fit an array that was saved with lanes of `lane_rows` to `replay`."""
+    if lane_rows == replay.lane_rows:
+        return saved
+    if name == "[1].first_row":
+        return _moved(saved, replay, lane_rows)
+    if name.startswith("[0].recording"):
+        return np.pad(saved, [(0, new - old) for new, old in zip(fresh.shape, saved.shape, strict=True)])
+    if name.startswith("[1]") and len(fresh) == replay.rows:
+        widened = np.zeros(fresh.shape, saved.dtype)
+        widened[_moved(np.arange(len(saved)), replay, lane_rows)] = saved
+        return widened
+    return saved
+
+
+def _load_images(saved: dict[str, np.ndarray], images: dict[str, jax.Array], replay: Replay) -> dict[str, jax.Array]:
+    rows = _moved(saved["rows"], replay, int(saved.get("lane_rows", replay.lane_rows)))
+    for block in padded_blocks(len(rows), _BLOCK):
+        images = {name: _write(old, rows[block], saved[name][block]) for name, old in images.items()}
     return images
 
 

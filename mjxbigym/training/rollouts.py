@@ -9,10 +9,8 @@ from mjxbigym.env.episode import Episode
 from mjxbigym.env.fingerprint import differences, fingerprint
 from mjxbigym.env.released import upgraded_fingerprint
 from mjxbigym.errors import UserError
-from mjxbigym.runs.record import RunRecord, find_runs
+from mjxbigym.runs.record import EPISODES, RunRecord, episode_path, find_runs
 from mjxbigym.runtime.identity import digest
-
-EPISODES = "episodes"
 
 # Images are rendered again, and every engine plays the same scene. All else in a fingerprint must agree.
 _MAY_DIFFER = ("engine", "mujoco", "renderer", *OBSERVATION_SETTINGS)
@@ -40,7 +38,7 @@ class Rollouts:
 
 
 def keep_episode(run_folder: Path, number: int, episode: Episode) -> None:
-    episode.save(run_folder / EPISODES / f"{number:06}.npz")
+    episode.save(episode_path(run_folder, number))
 
 
 def discard_episodes(run_folder: Path, first: int) -> None:

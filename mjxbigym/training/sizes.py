@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxbigym.agents.agent import AgentConfig, OnlineAgentConfig
+from mjxbigym.agents.agent import AgentConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.workers import BATCH
 from mjxbigym.env import Env
@@ -38,7 +38,7 @@ def check_sizes(config: TrainConfig, env: Env) -> None:
     settings = ["agent.batch_size", *["agent.demo_batch_size"] * bool(agent.batch_sizes[1]), "agent.frame_stack"]
     remedy = f"Lower {' or '.join(dict.fromkeys([*settings, *_enlarged(agent)]))}."
     needs = [Need("an update's batch", sum(agent.batch_sizes) * samples / config.devices, remedy)]
-    if isinstance(agent, OnlineAgentConfig):
+    if config.is_online:
         in_progress = env.num_envs * (2 * stack + 3 * env.spec.bytes + env.episode_bytes)
         needs.append(Need("the episodes in progress", in_progress, "Lower num_envs."))
         remedy = REPLAY_REMEDY if env.num_envs == 1 else "Lower num_envs, or else agent.replay_capacity."

@@ -62,18 +62,22 @@ class Trainer:
                 steps = math.ceil(_CHUNK_SECONDS * (budget.spent - before) / per_step / (time.monotonic() - started))
                 self._check_finite(chunk.losses, checkpoints)
                 logger.record(chunk)
-                finished = [episode for _, episode in chunk.episodes]
-                for episode in finished + (self._loop.unfinished() if budget.exhausted else []):
+                for _, episode in chunk.episodes:
                     keep_episode(self._folder, episodes, episode)
                     episodes += 1
                 stopping = must_stop()
-                if (saving := stopping or budget.at_checkpoint) or budget.exhausted or budget.spent >= losses_due:
+                if (saving := stopping or budget.at_checkpoint or budget.exhausted) or budget.spent >= losses_due:
                     logger.write_losses(budget)
                     losses_due = budget.spent + _LOSS_INTERVAL
                     if saving:
                         self._check_finite(self._learner.weights(self._loop.agent_state), checkpoints)
                         self._resume_folder.save(self._loop, logger.progress(budget, episodes))
                     self._publish(checkpoints, dashboard)
+            if self._budget.exhausted:
+                # These come after the last save, so a run that goes on from this one drops them and plays them out.
+                for number, episode in enumerate(self._loop.unfinished(), episodes):
+                    keep_episode(self._folder, number, episode)
+                replace(self._record, status="finished").write(self._folder)
 
     def _publish(self, checkpoints: Checkpoints, dashboard: Dashboard) -> None:
         """The checkpoint follows the state that it can be made from again, so that none is ever overwritten."""
@@ -82,10 +86,8 @@ class Trainer:
             weights = self._learner.weights(self._loop.agent_state)
             checkpoints.save(budget, weights)
             dashboard.film(budget, self._learner.actor, weights)
-        record = replace(self._record, interactions=budget.interactions, updates=budget.updates)
-        replace(record, status="finished" if budget.exhausted else "running").write(self._folder)
-        if budget.exhausted:
-            self._resume_folder.discard()
+        self._record = replace(self._record, interactions=budget.interactions, updates=budget.updates)
+        self._record.write(self._folder)
 
     def _check_finite(self, tree: object, checkpoints: Checkpoints) -> None:
         if all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):

@@ -186,7 +186,7 @@ def test_a_users_jax_options_change_nothing(env, start):
 
 def test_progress_names_each_term_of_the_goal():
     env = mjxbigym.make("dishwasher_close", 3, "native", "builtin")
-    qpos, mocap_pos = env.layouts(range(3))
+    qpos, mocap_pos, _ = env.layouts(range(3))
     names = [env.model.joint(index).name for index in range(39, env.model.njnt)]
     qpos[1, 39] = 0
     qpos[2, 39:] = 0

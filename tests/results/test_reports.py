@@ -293,7 +293,7 @@ def test_a_report_keeps_names_as_text_and_takes_in_only_its_own_videos(run, tmp_
     (store.folder / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
     assert "\x1b" not in run("report")
-    texts = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").iterdir() if path.suffix != ".png"}
+    texts = {path.name: path.read_text("utf-8") for path in (tmp_path / "report").iterdir() if path.stem != "curves"}
     page = Page(texts["report.html"])
     assert "script" not in page.tags
     assert HOSTILE in page.text

@@ -69,7 +69,6 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(run, tmp_path,
     expected = story(only_run(tmp_path / "unbroken"))
     assert {success for *_, success in expected["lines"]} == {0, 1}
     assert expected["record"] == ("finished", 590, 590)
-    assert "resume" not in expected["files"]
 
     monkeypatch.setattr(trainer, "_CHUNK_SECONDS", 1e-9)  # a step at a time, so that a signal can fall between saves
     at_call(monkeypatch, Budget, "charge", 71, lambda: signal.raise_signal(signal.SIGTERM))

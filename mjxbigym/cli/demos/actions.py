@@ -41,6 +41,7 @@ class DemosCommand(EnvConfig):
     def __post_init__(self) -> None:
         check_choice("action", self.action, ["make", "list", "verify", "show", "export"])
         check_count("jobs", self.jobs)
+        check_count("demos.count", 1 if self.demos.count is None else self.demos.count)
         check_within("image_size", self.image_size, 8, MOST_PIXELS)
         super().__post_init__()
         self.require_usual_observations("Demonstrations are kept as states", but="image_size")

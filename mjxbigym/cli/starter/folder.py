@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.env import Env, EnvConfig
-from mjxbigym.errors import UserError, check_choice
+from mjxbigym.errors import UserError, check_choice, check_count
 from mjxbigym.policies.program.content import TEMPLATE
 from mjxbigym.policies.program.interface import CALLS, Interface
 from mjxbigym.protocol import CAMERAS, PROMPTS
@@ -27,6 +27,7 @@ class StarterConfig(EnvConfig):
 
     def __post_init__(self) -> None:
         check_choice("interface", self.interface, CALLS)
+        check_count("demos.count", 1 if self.demos.count is None else self.demos.count)
         super().__post_init__()
         self.require_usual_observations("A program asks for the images that it wants")
 

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import jax
-import mujoco
 import numpy as np
 
 from mjxbigym.demos.datasets.reading import STATE, Recorded
 from mjxbigym.env import Env, actions
-from mjxbigym.env.episode import Episode
+from mjxbigym.env.episode import Episode, with_contacts
 from mjxbigym.errors import UserError
 from mjxbigym.protocol import HOLD_STEPS, Outcome
-from mjxbigym.sim.physics import Physics
-from mjxbigym.types import padded_blocks, stack, take
+from mjxbigym.types import padded_blocks, take
 
 _STATE_TOLERANCE = 1e-4
 _BLOCK = 50  # rows
@@ -28,7 +26,6 @@ class Converter:
     def __init__(self, env: Env, action_ranges: np.ndarray):
         self._env = env
         self._ranges = action_ranges
-        self._data = mujoco.MjData(env.model)
         rules = [rule.bind(env.model) for rule in (env.task.goal, *(lamp.goal for lamp in env.task.lamps))]
         self._rules = jax.jit(jax.vmap(lambda physics: jax.numpy.stack([rule(physics) for rule in rules])))
         self._proprioception = jax.jit(env.sensors.proprioception)
@@ -108,18 +105,7 @@ class Converter:
 
     def _judge(self, qpos: np.ndarray, mocap_pos: np.ndarray) -> np.ndarray:
         """Whether the goal, and each lamp's, is met in each row."""
-        model = self._env.model
-        data = self._data
-        rows = []
-        data.mocap_pos = mocap_pos
-        for row in qpos:
-            data.qpos = row
-            (mujoco.mj_forward if model.nsensor else mujoco.mj_kinematics)(model, data)
-            poses = data.xpos.copy(), data.xmat.reshape(-1, 3, 3).copy()
-            rows.append(
-                Physics(data.qpos.copy(), data.qvel, data.qacc_warmstart, data.mocap_pos, *poses, data.sensordata > 0)
-            )
-        physics = stack(rows)
+        physics = with_contacts(self._env.model, qpos, mocap_pos)
         met = [self._rules(take(physics, block)) for block in padded_blocks(len(qpos), _BLOCK)]
         return np.concatenate(met)[: len(qpos)]
 

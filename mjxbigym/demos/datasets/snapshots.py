@@ -48,7 +48,7 @@ def from_snapshot(env: Env, episode: Episode, snapshot: Arrays) -> EnvState | No
     # The published snapshots have no finger targets, and all were taken at the warm-up's.
     usual = actions.finger_position(actions.standing_action(env.action_size)[actions.GRIPPERS])
     fingers = np.array([[snapshot.get(key, default).item() for key, default in zip(_FINGERS, usual, strict=True)]])
-    state = env.restore(qpos, qvel, episode.mocap_pos[None], episode.lit[:1])
+    state = env.restore(qpos, qvel, episode.mocap_pos[None], episode.lit[:1], np.uint32(episode.seed))
     physics = state.physics.replace(qacc_warmstart=warm_start)
     filled = state.replace(physics=physics, controller=cleared.replace(**memory), finger_targets=fingers)
     return jax.tree.map(lambda value, like: np.asarray(value, like.dtype)[0], filled, state)

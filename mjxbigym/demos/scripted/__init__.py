@@ -53,7 +53,7 @@ SCRIPTS: dict[str, Callable[[Operator], Script]] = {
 
 
 def script_of(task: Task) -> Callable[[Operator], Script]:
-    if (script := task.demonstrator or SCRIPTS.get(task.name)) is None:
+    if (script := task.demonstrator or SCRIPTS.get(task.variant_of or task.name)) is None:
         raise UserError(f"{task.name} has no scripted demonstrator. Give its Task a demonstrator=.")
     return script
 

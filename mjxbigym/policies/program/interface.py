@@ -191,7 +191,7 @@ def _number(camera: str) -> int:
 @lru_cache(maxsize=1)
 def _senses(env: Env) -> Any:
     return jax.jit(
-        lambda physics: (env.sensors.proprioception(physics.qpos, physics.qvel), env.sensors.cameras(physics))
+        lambda physics: (env.sensors.proprioception(physics.qpos, physics.qvel), env.sensors.nominal_cameras(physics))
     )
 
 

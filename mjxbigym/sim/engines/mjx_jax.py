@@ -9,7 +9,7 @@ from mujoco import mjx
 
 from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.engines.mjx_jax_contacts import ContactFinder
-from mjxbigym.sim.physics import Engine, Faults, Physics, diverged, substeps
+from mjxbigym.sim.physics import Engine, Faults, ModelFields, Physics, diverged, substeps
 from mjxbigym.sim.touches import sensed_geoms
 
 
@@ -28,49 +28,51 @@ class JaxEngine(Engine):
         self._contacts = ContactFinder(model, self._model, max_contacts)
         self._blank = self._contacts.blank_data()
 
-    def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
+    def step(
+        self, physics: Physics, ctrl: jax.Array, active: jax.Array, fields: ModelFields | None = None
+    ) -> tuple[Physics, Faults]:
         with jax.default_matmul_precision("highest"):
             if on_cpu():
                 # One world at a time: a vectorised batch of 16 hung XLA's CPU runtime on two cores.
-                return jax.lax.map(lambda world: self._step_world(*world), (physics, ctrl))
-            return jax.vmap(self._step_world)(physics, ctrl)
+                return jax.lax.map(lambda world: self._step_world(*world), (physics, ctrl, fields))
+            return jax.vmap(self._step_world)(physics, ctrl, fields)
 
     def place(self, physics: Physics) -> Physics:
         with jax.default_matmul_precision("highest"):
-            return jax.vmap(lambda world: self._read(self._load(world), world.touching))(physics)
+            return jax.vmap(lambda world: self._placed(world, world.touching))(physics)
 
-    def _step_world(self, physics: Physics, ctrl: jax.Array) -> tuple[Physics, Faults]:
+    def _step_world(self, physics: Physics, ctrl: jax.Array, fields: ModelFields | None) -> tuple[Physics, Faults]:
+        model = self._model if fields is None else self._model.replace(**fields._asdict())
+
         def substep(physics: Physics, _: None) -> tuple[Physics, Faults]:
-            data, overflow = self._integrate(self._load(physics).replace(ctrl=ctrl))
+            data, overflow = self._integrate(model, self._load(physics).replace(ctrl=ctrl))
             moved = physics.replace(qpos=data.qpos, qvel=data.qvel, qacc_warmstart=data.qacc_warmstart)
             return moved, Faults(diverged(data.qpos, data.qvel, data.qacc), overflow)
 
         physics, faults = jax.lax.scan(substep, physics, length=self._substeps)
-        data = self._load(physics)
-        touching = self._touching(data) if self._sensed.size else physics.touching
-        return self._read(data, touching), jax.tree.map(jnp.any, faults)
+        touching = self._touching(self._load(physics)) if self._sensed.size else physics.touching
+        return self._placed(physics, touching), jax.tree.map(jnp.any, faults)
 
     def _load(self, physics: Physics) -> mjx.Data:
         return self._blank.replace(
             qpos=physics.qpos, qvel=physics.qvel, qacc_warmstart=physics.qacc_warmstart, mocap_pos=physics.mocap_pos
         )
 
-    def _read(self, data: mjx.Data, touching: jax.Array) -> Physics:
-        """The state of `data`, with the body poses brought up to date."""
-        data = mjx.kinematics(self._model, data)
-        poses = data.xpos, data.xmat.reshape(-1, 3, 3)
-        return Physics(data.qpos, data.qvel, data.qacc_warmstart, data.mocap_pos, *poses, touching)
+    def _placed(self, physics: Physics, touching: jax.Array) -> Physics:
+        """Bring the body poses up to date."""
+        data = mjx.kinematics(self._model, self._load(physics))
+        return physics.replace(qpos=data.qpos, xpos=data.xpos, xmat=data.xmat.reshape(-1, 3, 3), touching=touching)
 
     def _touching(self, data: mjx.Data) -> jax.Array:
-        contact = self._contacts.collide(mjx.kinematics(self._model, data))[0]._impl.contact
+        contact = self._contacts.collide(self._model, mjx.kinematics(self._model, data))[0]._impl.contact
         first, second = jnp.asarray(self._sensed)[:, :, contact.geom]  # each [sensor, contact, 2]
         return jnp.any((first & second[..., ::-1]).any(2) & (contact.dist <= 0), axis=1)
 
-    def _integrate(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+    def _integrate(self, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         """`mjx.step` with our contact finder in place of `mjx.collision`, and no tendons or sensors."""
         for stage in (mjx.kinematics, mjx.com_pos, mjx.crb, mjx.factor_m):
-            data = stage(self._model, data)
-        data, overflow = self._contacts.collide(data)
+            data = stage(model, data)
+        data, overflow = self._contacts.collide(model, data)
         for stage in (
             mjx.make_constraint,
             mjx.transmission,
@@ -80,5 +82,5 @@ class JaxEngine(Engine):
             mjx.solve,
             mjx.implicit,
         ):
-            data = stage(self._model, data)
+            data = stage(model, data)
         return data, overflow

@@ -44,17 +44,17 @@ class ContactFinder:
         sized = data._impl.replace(contact=contact, efc_type=efc_type, ncon=len(dim), nefc=len(efc_type))
         return data.replace(_impl=sized)
 
-    def collide(self, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+    def collide(self, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         """Fill in the contacts of one world. Also says whether any had to be left out."""
         found: dict[int, list[mjx.Contact]] = {condim: [] for condim in self._slots}
         overflows = []
-        for key, pairs in collision_driver._contact_groups(self._model, data).items():
+        for key, pairs in collision_driver._contact_groups(model, data).items():
             if self._pairs_kept(key) < len(self._geoms[key]):
                 pairs, overflow = _keep_nearest(pairs, self._box_gap(data, self._geoms[key]), self._max_pairs)
                 overflows.append(overflow)
             narrow_phase = _narrow_phase(key)
             touch = _box_to_box if key.types == (mjx.GeomType.BOX,) * 2 else narrow_phase
-            dist, pos, frame = touch(self._model, data, key, pairs.geom)
+            dist, pos, frame = touch(model, data, key, pairs.geom)
             points = jax.tree.map(lambda field, count=narrow_phase.ncon: jnp.repeat(field, count, axis=0), pairs)
             found[key.condim].append(points.replace(dist=dist, pos=pos, frame=frame))
 

@@ -14,7 +14,7 @@ from jax.scipy.spatial.transform import Rotation
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
 
 from mjxbigym.sim.engines.warp_worlds import Worlds
-from mjxbigym.sim.physics import Engine, Faults, Physics, diverged
+from mjxbigym.sim.physics import Engine, Faults, ModelFields, Physics, diverged
 from mjxbigym.sim.warp_runtime import UNCAPTURED, Buffers, buffers
 
 # The other flags report a solver or a collision query that stopped at its limit, which C MuJoCo also accepts.
@@ -29,15 +29,20 @@ class WarpEngine(Engine):
     def __init__(self, model: mujoco.MjModel, max_contacts: int):
         self._buffers = Buffers(self, partial(Worlds, model, max_contacts=max_contacts, is_deterministic=False))
 
-    def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
+    def step(
+        self, physics: Physics, ctrl: jax.Array, active: jax.Array, fields: ModelFields | None = None
+    ) -> tuple[Physics, Faults]:
         shapes = {"xpos": physics.xpos.shape[:2], "xquat": physics.xpos.shape[:2], "qacc": physics.qvel.shape}
         shapes |= {"sensordata": physics.touching.shape, "overflow": ctrl.shape[:1]}
         state = physics.qpos, physics.qvel, physics.qacc_warmstart
+        fields = fields or ModelFields(*(jnp.zeros((len(ctrl), 0, *width)) for width in ((), (3,), (3,))))
         qpos, qvel, qacc_warmstart, xpos, xquat, qacc, sensordata, flags = _step(
-            self._buffers.number, physics.mocap_pos, ctrl, *state, output_dims=shapes
+            self._buffers.number, *fields, physics.mocap_pos, ctrl, *state, output_dims=shapes
         )
         unstable = jax.vmap(diverged)(qpos, qvel, qacc) | (flags & int(OverflowType.BADQACC) != 0)
-        stepped = Physics(qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, _matrices(xquat), sensordata > 0)
+        stepped = Physics(
+            qpos, qvel, qacc_warmstart, physics.mocap_pos, xpos, _matrices(xquat), sensordata > 0, physics.seed
+        )
         return stepped, Faults(unstable, flags & _FULL_BUFFERS != 0)
 
     def place(self, physics: Physics) -> Physics:
@@ -63,6 +68,9 @@ def _worlds(scene: int, rows: Any) -> Worlds:
 
 def _step_worlds(
     scene: int,
+    body_mass: warp.array2d[float],
+    body_inertia: warp.array2d[warp.vec3],
+    geom_friction: warp.array2d[warp.vec3],
     mocap_pos: warp.array2d[warp.vec3],
     ctrl: warp.array2d[float],
     qpos: warp.array2d[float],
@@ -75,6 +83,8 @@ def _step_worlds(
     overflow: warp.array[int],
 ) -> None:
     worlds = _worlds(scene, qpos)
+    if body_mass.size:
+        worlds.vary(body_mass=body_mass, body_inertia=body_inertia, geom_friction=geom_friction)
     state = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qacc_warmstart}
     worlds.load(mocap_pos=mocap_pos, ctrl=ctrl, **state)
     worlds.step()

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from mjxbigym.sim.physics import Engine, Faults, Physics, substeps
+from mjxbigym.sim.physics import Engine, Faults, ModelFields, Physics, substeps
 
 _FULL_BUFFERS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
@@ -31,20 +31,27 @@ class NativeEngine(Engine):
         log.logto_file = False
         log.set()
 
-    def step(self, physics: Physics, ctrl: jax.Array, active: jax.Array) -> tuple[Physics, Faults]:
-        return jax.pure_callback(self._step, (physics, Faults(active, active)), _pack(physics, ctrl, active))
+    def step(
+        self, physics: Physics, ctrl: jax.Array, active: jax.Array, fields: ModelFields | None = None
+    ) -> tuple[Physics, Faults]:
+        shapes = physics.replace(seed=None), Faults(active, active)
+        stepped, faults = jax.pure_callback(self._step, shapes, _pack(physics, ctrl, active), fields)
+        return stepped.replace(seed=physics.seed), faults
 
     def place(self, physics: Physics) -> Physics:
-        return jax.pure_callback(self._place, physics, _pack(physics)).replace(touching=physics.touching)
+        placed = jax.pure_callback(self._place, physics.replace(seed=None), _pack(physics))
+        return physics.replace(xpos=placed.xpos, xmat=placed.xmat)
 
     def release(self) -> None:
         with self._lock:
             self._batches.clear()
 
-    def _step(self, packed: jax.Array) -> tuple[Physics, Faults]:
+    def _step(self, packed: jax.Array, fields: ModelFields | None) -> tuple[Physics, Faults]:
         with self._lock:
             batch, rest = self._load(np.asarray(packed))
             batch.ctrl = rest[:, :-1]
+            if fields is not None:
+                self._vary(batch, fields)
             with contextlib.suppress(SimulationError):  # `status` says in which worlds; the others have stepped
                 batch.step(rest[:, -1] > 0, substeps(self._model), self._last_stage)
             warned = batch.warning[:, :, 1] > 0
@@ -57,6 +64,17 @@ class NativeEngine(Engine):
             batch, _ = self._load(np.asarray(packed))
             batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS)
             return _read(batch)
+
+    def _vary(self, batch: Batch, fields: ModelFields) -> None:
+        """As on the other engines, the softness of constraints stays that of the model's own masses."""
+        for name, values in fields._asdict().items():
+            batch.expand(name)[:] = values
+        # For a loose object, MuJoCo does not compute the mass matrix but reads its diagonal from here.
+        model = self._model
+        scales = batch.expand("body_mass")[:, model.dof_bodyid] / model.body_mass[model.dof_bodyid].clip(
+            mujoco.mjMINVAL
+        )
+        batch.expand("dof_M0")[:] = model.dof_armature + scales * (model.dof_M0 - model.dof_armature)
 
     def _load(self, packed: np.ndarray) -> tuple[Batch, np.ndarray]:
         """Returns also the columns that follow the state."""

@@ -31,6 +31,13 @@ class Worlds:
         for name, array in arrays.items():
             warp.copy(getattr(self._data, name), array)
 
+    def vary(self, **fields: Any) -> None:
+        """Give each world its own values of these fields of the model. It must come before the first step."""
+        for name, array in fields.items():
+            if getattr(self._model, name).shape != array.shape:
+                setattr(self._model, name, warp.empty(array.shape, array.dtype))
+            warp.copy(getattr(self._model, name), array)
+
     def read(self, **arrays: Any) -> None:
         for name, array in arrays.items():
             warp.copy(array, getattr(self._data, name))

@@ -6,12 +6,13 @@ import mujoco
 
 from mjxbigym.errors import UserError, check_choice
 from mjxbigym.sim.rendering.camera import Camera, RobotCameras
-from mjxbigym.sim.rendering.renderer import Images, Renderer, Shots, geom_colours
+from mjxbigym.sim.rendering.renderer import Images, Light, Renderer, Shots, geom_colours
 from mjxbigym.sim.rendering.solids import is_plain
 
 __all__ = [
     "Camera",
     "Images",
+    "Light",
     "Renderer",
     "RobotCameras",
     "Shots",

@@ -18,15 +18,16 @@ from PIL import Image
 from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.rendering.backdrop import floor_colour
 from mjxbigym.sim.rendering.camera import Camera, apply
-from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots, overhead_light
 from mjxbigym.sim.warp_runtime import UNCAPTURED, Buffers, buffers, capture
-from mjxbigym.sim.world import FLOOR
+from mjxbigym.sim.world import AMBIENT, FLOOR
 
 # Warp has no mip-maps, so fine patterns would sparkle. Textures are shrunk to this many texels for each row of pixels.
 _TEXELS = 2
 # No one size suits the floor, which is both near and far. Warp draws it in plain red, from which we read the light that
 # falls on it, and the pattern is then computed for each pixel.
-_BARE_FLOOR = (0.5, 0.0, 0.0)
+_BARE_FLOOR = 0.5
+_BARE_FLOOR_UNDER_ANY_LIGHT = 0.4  # which the brightest of them does not saturate
 
 
 class WarpRenderer(Renderer):
@@ -35,6 +36,8 @@ class WarpRenderer(Renderer):
     def __init__(self, model: mujoco.MjModel):
         self.is_slow = on_cpu()
         self._floor = model.geom(FLOOR).id
+        self._overhead = overhead_light(model)
+        self._lights = np.array([model.light_ambient, model.light_diffuse], np.float32)
         self._buffers = Buffers(self, partial(_make_batch, copy.copy(model)))  # whose `vis` may yet be edited
 
     def render(self, shots: Shots, height: int, width: int, depth: bool = False) -> Images:
@@ -43,17 +46,34 @@ class WarpRenderer(Renderer):
         count = len(shots.wanted)
         fovy = jnp.degrees(2 * jnp.arctan(camera.half_height))
         pose = (field[:, None] for field in (camera.position, camera.axes, fovy))
-        colours = shots.colours.at[:, self._floor, :3].set(jnp.array(_BARE_FLOOR))
-        rows = physics.qpos, physics.mocap_pos, colours, *pose, shots.wanted.astype(jnp.int32)
+        red = _BARE_FLOOR if shots.light is None else _BARE_FLOOR_UNDER_ANY_LIGHT
+        colours = shots.colours.at[:, self._floor, :3].set(jnp.array([red, 0, 0]))
+        rows = (
+            physics.qpos,
+            physics.mocap_pos,
+            colours,
+            *self._light_colours(shots),
+            *pose,
+            shots.wanted.astype(jnp.int32),
+        )
         packed, segments, depths = _render(self._buffers.number, *rows, output_dims=(count, height, width))
         images = jax.lax.bitcast_convert_type(packed, jnp.uint8)[..., 2::-1]  # blue comes first
-        images = jax.vmap(_tile_floor)(camera, images, segments[..., 0] == self._floor)
+        images = jax.vmap(partial(_tile_floor, red))(camera, images, segments[..., 0] == self._floor)
         wanted = shots.wanted[:, None, None, None]
         depths = jnp.where(depths > 0, jnp.minimum(depths, FARTHEST_DEPTH), FARTHEST_DEPTH)[..., None]  # 0 is the sky
         return Images(jnp.where(wanted, images, 0), jnp.where(wanted, depths, 0) if depth else None)
 
     def release(self) -> None:
         self._buffers.release()
+
+    def _light_colours(self, shots: Shots) -> tuple[jax.Array, jax.Array]:
+        """Return each light's ambient and diffuse colour, [P, nlight, 3]."""
+        ambient, diffuse = (jnp.tile(colours, (len(shots.wanted), 1, 1)) for colours in self._lights)
+        if shots.light is not None:
+            # The headlight is compiled into Warp's kernel, so the overhead light makes up the difference.
+            ambient = ambient.at[:, self._overhead].set(shots.light.ambient[:, None] - AMBIENT)
+            diffuse = diffuse.at[:, self._overhead].set(shots.light.overhead[:, None])
+        return ambient, diffuse
 
 
 class _Batch:
@@ -63,6 +83,8 @@ class _Batch:
         self._model = mujoco_warp.put_model(model)
         self._data = mujoco_warp.make_data(model, count, nconmax=1, njmax=1)
         self._model.geom_rgba = warp.zeros((count, model.ngeom), warp.vec4)
+        self._model.light_ambient = warp.zeros((count, model.nlight), warp.vec3)
+        self._model.light_diffuse = warp.zeros((count, model.nlight), warp.vec3)
         self._model.cam_fovy = warp.zeros((count, 1), float)
         self._position = warp.zeros((count, 1), warp.vec3)
         self._axes = warp.zeros((count, 1), warp.mat33)
@@ -83,7 +105,8 @@ class _Batch:
 
     def render(self, rows: list[Any], wanted: Any, images: Any, segments: Any, depths: Any) -> None:
         data, model = self._data, self._model
-        inputs = data.qpos, data.mocap_pos, model.geom_rgba, self._position, self._axes, model.cam_fovy
+        colours = model.geom_rgba, model.light_ambient, model.light_diffuse
+        inputs = data.qpos, data.mocap_pos, *colours, self._position, self._axes, model.cam_fovy
         for kept, given in zip(inputs, rows, strict=True):
             warp.copy(kept, given)
         warp.capture_launch(self._graph)
@@ -125,14 +148,14 @@ class _Threads:
         list(self._pool.map(render_one, np.flatnonzero(wanted.numpy()).tolist()))
 
 
-def _tile_floor(camera: Camera, image: jax.Array, on_floor: jax.Array) -> jax.Array:
+def _tile_floor(bare_red: float, camera: Camera, image: jax.Array, on_floor: jax.Array) -> jax.Array:
     height, width = on_floor.shape
     rows, columns = np.indices((height, width), np.float32) + 0.5
     x, y = camera.on_image_plane(rows, columns, height, width)
     directions = jnp.unstack(apply(camera.axes, jnp.stack([x, y, -jnp.ones_like(x)], axis=-1)), axis=-1)
     tiles = jnp.stack(floor_colour(camera.position, directions, 2 * camera.half_height / height), axis=-1)
     red, highlight, _ = jnp.split(image.astype(jnp.float32), 3, axis=-1)
-    lit = jnp.clip(tiles * (red - highlight) / _BARE_FLOOR[0] + highlight + 0.5, 0, 255)
+    lit = jnp.clip(tiles * (red - highlight) / bare_red + highlight + 0.5, 0, 255)
     return jnp.where(on_floor[..., None], lit.astype(jnp.uint8), image)
 
 
@@ -172,6 +195,8 @@ def _render_shots(
     qpos: warp.array2d[float],
     mocap_pos: warp.array2d[warp.vec3],
     colours: warp.array2d[warp.vec4],
+    ambient: warp.array2d[warp.vec3],
+    diffuse: warp.array2d[warp.vec3],
     position: warp.array2d[warp.vec3],
     axes: warp.array2d[warp.mat33],
     fovy: warp.array2d[float],
@@ -180,7 +205,7 @@ def _render_shots(
     segments: warp.array3d[warp.vec2i],
     depths: warp.array3d[float],
 ) -> None:
-    rows = [qpos, mocap_pos, colours, position, axes, fovy]
+    rows = [qpos, mocap_pos, colours, ambient, diffuse, position, axes, fovy]
     _batch_for(number, images).render(rows, wanted, images, segments, depths)
 
 

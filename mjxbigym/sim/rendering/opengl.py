@@ -14,7 +14,7 @@ import mujoco
 import numpy as np
 
 from mjxbigym.errors import UserError
-from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots, overhead_light
 
 # A context belongs to the thread that made it. This pool, unlike an executor, still works while Python exits.
 _THREAD = ThreadPool(1)
@@ -64,6 +64,9 @@ class OpenGLRenderer(Renderer):
             data.qpos = shots.physics.qpos[n]
             data.mocap_pos = shots.physics.mocap_pos[n]
             model.geom_rgba = shots.colours[n]
+            if shots.light is not None:
+                model.vis.headlight.ambient[:] = shots.light.ambient[n]
+                model.light_diffuse[overhead_light(model)] = shots.light.overhead[n]
             for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
                 stage(model, data)
             data.cam_xpos[0] = shots.camera.position[n]

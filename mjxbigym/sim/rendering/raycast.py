@@ -14,7 +14,7 @@ from mjxbigym.errors import UserError
 from mjxbigym.runtime.hardware import on_cpu
 from mjxbigym.sim.rendering import backdrop
 from mjxbigym.sim.rendering.camera import Camera, apply, compose
-from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Renderer, Shots
+from mjxbigym.sim.rendering.renderer import FARTHEST_DEPTH, Images, Light, Renderer, Shots
 from mjxbigym.sim.rendering.solids import Shape, Triple, encloses, entry_depth, unit_normal, visible_solids
 from mjxbigym.sim.world import AMBIENT, HEADLIGHT, NEAR, OVERHEAD
 
@@ -73,7 +73,9 @@ class RayCaster(Renderer):
             xpos, xmat = shot.physics.xpos, shot.physics.xmat
             return jax.lax.cond(
                 shot.wanted,
-                lambda: self._render_one(xpos, xmat, shot.colours[:, :3], shot.camera, height, width, depth),
+                lambda: self._render_one(
+                    xpos, xmat, shot.colours[:, :3], shot.camera, shot.light, height, width, depth
+                ),
                 lambda: jnp.zeros((1 + depth, height, width), jnp.int32),
             )
 
@@ -87,6 +89,7 @@ class RayCaster(Renderer):
         xmat: jax.Array,
         colours: jax.Array,
         camera: Camera,
+        light: Light | None,
         height: int,
         width: int,
         with_depth: bool,
@@ -127,14 +130,14 @@ class RayCaster(Renderer):
             sunlit = self._least(partial(_unshadowed, pixels, depth, up), terms, overhead, jnp.ones_like(depth))
 
             def surface() -> Triple:
-                return _shade(tuple(jnp.take(c, solid, mode="clip") for c in columns), pixels, depth, up, sunlit)
+                return _shade(tuple(jnp.take(c, solid, mode="clip") for c in columns), pixels, depth, up, sunlit, light)
 
             def floor_or_sky() -> Triple:
                 tiles = backdrop.floor_colour(camera.position, directions, 2 * camera.half_height / height)
                 on_floor = floor < _pack(jnp.inf, _NO_SOLID)
-                light = _brightness(up[2], sunlit)
+                brightness = _brightness(up[2], sunlit, light)
                 channels = zip(tiles, backdrop.sky_colour(directions), strict=True)
-                return tuple(jnp.where(on_floor, light * tile, sky) for tile, sky in channels)
+                return tuple(jnp.where(on_floor, brightness * tile, sky) for tile, sky in channels)
 
             colour = _paint(solid == _NO_SOLID, floor_or_sky) | _paint(solid != _NO_SOLID, surface)
             if not with_depth:
@@ -224,19 +227,22 @@ def _paint(mask: jax.Array, channels: Callable[[], Triple]) -> jax.Array:
     return jax.lax.cond(mask.any(), paint, lambda: jnp.zeros(mask.shape, jnp.int32))
 
 
-def _shade(row: Triple, pixels: Triple, depth: jax.Array, up: jax.Array, sunlit: jax.Array) -> Triple:
+def _shade(
+    row: Triple, pixels: Triple, depth: jax.Array, up: jax.Array, sunlit: jax.Array, light: Light | None
+) -> Triple:
     """Red, green and blue of each pixel's solid. `row` holds its ray terms, shape and colour."""
     to_unit, shape, colour = row[:9], row[12], row[13:]
     local = unit_normal(shape, _in_unit_frame(row, pixels, depth))
     x, y, z = (to_unit[i] * local[0] + to_unit[3 + i] * local[1] + to_unit[6 + i] * local[2] for i in range(3))
     scale = jax.lax.rsqrt(x * x + y * y + z * z)
-    light = _brightness(z * scale, (up[0] * x + up[1] * y + up[2] * z) * scale * sunlit)
-    return tuple(light * channel for channel in colour)
+    brightness = _brightness(z * scale, (up[0] * x + up[1] * y + up[2] * z) * scale * sunlit, light)
+    return tuple(brightness * channel for channel in colour)
 
 
-def _brightness(towards_camera: jax.Array, upwards: jax.Array) -> jax.Array:
+def _brightness(towards_camera: jax.Array, upwards: jax.Array, light: Light | None) -> jax.Array:
     """Of a matte surface whose unit normal has these components along the camera's axis and towards the light."""
-    return AMBIENT + HEADLIGHT * jnp.maximum(towards_camera, 0) + OVERHEAD * jnp.maximum(upwards, 0)
+    ambient, overhead = light or (AMBIENT, OVERHEAD)
+    return ambient + HEADLIGHT * jnp.maximum(towards_camera, 0) + overhead * jnp.maximum(upwards, 0)
 
 
 def _through_pixels(matrix: Triple, pixels: Triple) -> Triple:

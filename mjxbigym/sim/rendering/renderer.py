@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 from flax import struct
 
+from mjxbigym.runtime.tracing import merge_axes
 from mjxbigym.sim.physics import Physics
 from mjxbigym.sim.rendering.camera import Camera
 
@@ -22,6 +23,13 @@ class Images(NamedTuple):
     depth: jax.Array | None  # float32 [P, height, width, 1], in metres along the camera's axis
 
 
+class Light(NamedTuple):
+    """The strengths of the world's lights in each of P images."""
+
+    ambient: jax.Array  # [P]
+    overhead: jax.Array  # [P]
+
+
 class Shots(struct.PyTreeNode):
     """P images to be rendered, each of a world of its own."""
 
@@ -29,13 +37,16 @@ class Shots(struct.PyTreeNode):
     colours: jax.Array  # [P, ngeom, 4]
     camera: Camera
     wanted: jax.Array  # bool [P]
+    light: Light | None = None  # the usual ones unless given
 
     @classmethod
-    def of_worlds(cls, physics: Physics, colours: jax.Array, cameras: Camera, wanted: jax.Array) -> Self:
+    def of_worlds(
+        cls, physics: Physics, colours: jax.Array, cameras: Camera, wanted: jax.Array, light: Light | None
+    ) -> Self:
         """Make a shot for each of `cameras` [N, C]. All else has one row for each of N worlds."""
         count = cameras.half_height.shape[1]
-        physics, colours, wanted = jax.tree.map(lambda rows: jnp.repeat(rows, count, 0), (physics, colours, wanted))
-        return cls(physics, colours, jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), cameras), wanted)
+        shots = jax.tree.map(lambda rows: jnp.repeat(rows, count, 0), cls(physics, colours, None, wanted, light))  # type: ignore[arg-type]
+        return shots.replace(camera=merge_axes(cameras))
 
 
 class Renderer(Protocol):
@@ -48,6 +59,11 @@ class Renderer(Protocol):
     def release(self) -> None:
         """Free the memory that is kept between calls. A later call takes it again."""
         return None
+
+
+def overhead_light(model: mujoco.MjModel) -> int:
+    """Return the number of the light that follows the robot."""
+    return model.light_bodyid.tolist().index(model.body("pelvis").id)
 
 
 def geom_colours(model: mujoco.MjModel) -> np.ndarray:

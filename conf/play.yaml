@@ -1,0 +1,7 @@
+defaults:
+  - episode
+  - film
+  - quiet_hydra
+  - _self_
+
+out: videos
