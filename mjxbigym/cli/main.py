@@ -2,7 +2,21 @@
 
 import sys
 
-from mjxbigym.cli import bench, demos, distil, doctor, evaluate, fetch, play, report, serve, starter, train
+from mjxbigym.cli import (
+    bench,
+    collect,
+    demos,
+    distil,
+    doctor,
+    evaluate,
+    fetch,
+    play,
+    report,
+    serve,
+    starter,
+    train,
+    view,
+)
 from mjxbigym.errors import unknown_choice
 
 COMMANDS = {
@@ -10,6 +24,8 @@ COMMANDS = {
     "evaluate": evaluate,
     "report": report,
     "play": play,
+    "view": view,
+    "collect": collect,
     "demos": demos,
     "fetch": fetch,
     "serve": serve,

@@ -43,7 +43,7 @@ def export(
     try:
         stats, features = _write_rows(env, episodes, prompt, size, partial)
         _write_prompt(prompt, partial / "meta" / "tasks.parquet")
-        metadata = _metadata(env, source, size)
+        metadata = dataset_metadata(env, source)
         starts = {str(n): _start(env, *pair) for n, pair in enumerate(zip(episodes, snapshots, strict=True))}
         doc = "Row k holds observation k and the step taken from it. An episode's last row repeats the step before."
         documents = {
@@ -109,7 +109,7 @@ def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, f
     return describe({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
 
 
-def _steps(env: Env, episode: Episode) -> Arrays:
+def step_columns(env: Env, episode: Episode) -> Arrays:
     last = np.arange(len(episode))[:, None] == len(episode) - 1
     physical = actions.denormalize(episode.action, np.asarray(env.action_low), np.asarray(env.action_high))
     outcome = last * episode.reward, 1 - last * episode.terminated(env.task.time_limit)
@@ -117,11 +117,16 @@ def _steps(env: Env, episode: Episode) -> Arrays:
     return {name: column.astype(np.float32) for name, column in zip(_SHIFTED, columns, strict=True)}
 
 
+def placeholder_step(env: Env, episode: Episode) -> Arrays:
+    """Return what upstream records as the step before an episode's first state."""
+    return {name: np.full_like(column[0], name == "discount") for name, column in step_columns(env, episode).items()}
+
+
 def _columns(env: Env, episode: Episode, number: int, first: int) -> Arrays:
     frame = np.arange(len(episode) + 1)[:, None]
     states = {STATE: np.asarray(env.sensors.proprioception(episode.qpos, episode.qvel))}
     states |= {"full_qpos": episode.qpos.astype(float), "full_qvel": episode.qvel.astype(float)}
-    steps = {name: np.concatenate([column, column[-1:]]) for name, column in _steps(env, episode).items()}
+    steps = {name: np.concatenate([column, column[-1:]]) for name, column in step_columns(env, episode).items()}
     indices = {
         "frame_index": frame,
         "episode_index": 0 * frame + number,
@@ -175,8 +180,8 @@ def _info(episodes: Sequence[Episode], features: Mapping[str, Any]) -> dict[str,
     }
 
 
-def _metadata(env: Env, source: str, size: int) -> dict[str, Any]:
-    cameras = {"camera_keys": CAMERAS, "camera_shape": [size, size]}
+def dataset_metadata(env: Env, source: str) -> dict[str, Any]:
+    cameras = {"camera_keys": CAMERAS, "camera_shape": env.config.image_shape}
     controller = {"robot_model": "g1_dex1", "lowerbody_backend": "groot_wbc_g1", "base_action_mode": "lowerbody_cmd"}
     return {
         "format": "bigym_replay_npz",
@@ -195,12 +200,11 @@ def _start(env: Env, episode: Episode, snapshot: Arrays) -> dict[str, Any]:
     def records(arrays: Arrays) -> dict[str, Any]:
         return {name: {"dtype": a.dtype.name, "shape": a.shape, "data": a.tolist()} for name, a in arrays.items()}
 
-    placeholder = {name: np.full_like(column[0], name == "discount") for name, column in _steps(env, episode).items()}
     own = {"seed": np.array([episode.seed]), "outcome": np.array([int(episode.outcome)])}
     arrays = {"pre_engage_steps": np.zeros(1, int)} | snapshot | own
     return {
         "source_file": f"{episode.seed}.npz",
-        "first_transition": records(placeholder),
+        "first_transition": records(placeholder_step(env, episode)),
         "arrays": records(arrays),
         reading.STATES_DIGEST: reading.states_digest(episode.qpos),
     }

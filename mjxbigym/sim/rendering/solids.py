@@ -41,14 +41,14 @@ class Solids:
 
 def is_plain(model: mujoco.MjModel) -> bool:
     """Whether all that can be seen above the floor is primitives with no texture."""
-    geoms = _visible_geoms(model)
+    geoms = visible_geoms(model)
     materials = model.geom_matid[geoms]
     return not (model.geom_dataid[geoms] >= 0).any() and not (model.mat_texid[materials[materials >= 0]] >= 0).any()
 
 
 def visible_solids(model: mujoco.MjModel) -> Solids:
     rows = []
-    for geom in _visible_geoms(model):
+    for geom in visible_geoms(model):
         axes = rotation_matrix(model.geom_quat[geom])
         for shape, rise, half in _pieces(model, int(geom)):
             rows.append((shape, geom, model.geom_bodyid[geom], model.geom_pos[geom] + rise * axes[:, 2], axes, half))
@@ -58,19 +58,23 @@ def visible_solids(model: mujoco.MjModel) -> Solids:
     return Solids(np.array(shapes), np.array(geoms), np.array(bodies), position, axes, half, casts_shadow)
 
 
-def _visible_geoms(model: mujoco.MjModel) -> np.ndarray:
+def visible_geoms(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero((model.geom_group < HIDDEN_GROUP) & (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE))
+
+
+def is_wire(model: mujoco.MjModel, geom: int) -> bool:
+    """Whether this box stands for a sheet of wires."""
+    material = model.geom_matid[geom]
+    return bool(material >= 0 and model.material(material).name.rpartition("/")[2] == WIRE)
 
 
 def _pieces(model: mujoco.MjModel, geom: int) -> list[tuple[Shape, float, np.ndarray]]:
     """A geom as (shape, offset along its z axis, half sizes)."""
     size = model.geom_size[geom]
-    material = model.geom_matid[geom]
     ball, rod = size[[0, 0, 0]], size[[0, 0, 1]]
     match mujoco.mjtGeom(model.geom_type[geom]):
         case mujoco.mjtGeom.mjGEOM_BOX:
-            is_wire = material >= 0 and model.material(material).name.rpartition("/")[2] == WIRE
-            return [(Shape.WIRE_BOX if is_wire else Shape.BOX, 0, size)]
+            return [(Shape.WIRE_BOX if is_wire(model, geom) else Shape.BOX, 0, size)]
         case mujoco.mjtGeom.mjGEOM_SPHERE:
             return [(Shape.ELLIPSOID, 0, ball)]
         case mujoco.mjtGeom.mjGEOM_ELLIPSOID:
