@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-long test-slow test-peers test-install test-slurm lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
+.PHONY: install demo test test-long test-slow test-peers test-install test-slurm test-browser lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -19,7 +19,7 @@ demo: $(INSTALLED)
 # Tests mostly wait for the compiler. Where JAX still has its older code generator, that one takes far less time.
 QUICK_COMPILER = $(shell ls -d .venv/lib/*/site-packages/jaxlib-0.10.* >/dev/null 2>&1 && echo --xla_cpu_use_fusion_emitters=false)
 PYTEST = XLA_FLAGS="$(QUICK_COMPILER)" $(BIN)/pytest --numprocesses 2 --dist loadgroup
-OPTIONAL := slow or peers or installed or slurm
+OPTIONAL := slow or peers or installed or slurm or browser
 test: $(INSTALLED)
 	$(PYTEST) -m 'not (long or $(OPTIONAL))'
 
@@ -47,6 +47,10 @@ test-install: $(INSTALLED)
 # It needs Debian's slurm-wlm, and root.
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -s -m slurm
+
+# It needs chromium on the PATH.
+test-browser: $(INSTALLED)
+	$(BIN)/pytest -m browser
 
 bench: $(INSTALLED)
 	$(BIN)/mjxbigym bench

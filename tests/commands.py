@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 import mjxbigym
+from mjxbigym.env.episode import Episode
 from mjxbigym.runs.checkpoints import Checkpoints
+from mjxbigym.runs.record import RunRecord
 
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
@@ -62,6 +64,22 @@ def weights_of(run_folder):
         return {
             step: [np.array(leaf).tobytes() for leaf in jax.tree.leaves(saved.load(step))] for step in saved.steps()
         }
+
+
+def story(folder):
+    """All that a finished run has left, but for its timing."""
+    record = RunRecord.read(folder)
+    lines = rows_of(folder / "metrics.jsonl")
+    steps = [line["updates"] for line in lines if line["kind"] == "update"]
+    assert steps == sorted(set(steps))
+    episodes = [Episode.load(path) for path in sorted(folder.glob("episodes/*.npz"))]
+    return {
+        "record": (record.status, record.interactions, record.updates),
+        "weights": weights_of(folder),
+        "episodes": [(episode.seed, episode.qpos.tobytes(), episode.action.tobytes()) for episode in episodes],
+        "lines": [(line["interactions"], line["seed"], line["success"]) for line in lines if line["kind"] == "episode"],
+        "files": sorted(path.name for path in folder.glob("[!.]*")),
+    }
 
 
 def as_ordinary_user():

@@ -6,11 +6,10 @@ import json
 import random
 import re
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 from commands import mjxbigym_in, rows_of
+from made_up_results import HOSTILE, played, scored, written
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
@@ -19,44 +18,10 @@ from mjxbigym.protocol import MAIN_TASKS
 from mjxbigym.results import episodes
 from mjxbigym.results.formats import as_text
 from mjxbigym.results.gathering import gather
-from mjxbigym.results.records import Entry, EpisodeResult
 from mjxbigym.results.scores import score
 from mjxbigym.results.store import ResultStore, as_line
 from mjxbigym.results.summaries import write_summaries
 from mjxbigym.results.tables import details_table, paper_table
-
-HOSTILE = '=1+1 <script>x</script> $\\input{a}$ |*_é_*| %"&\n\x1b[2J'
-
-
-def played(
-    run, wins, task="t", failure="timeout", engine="native", episodes=100, seed_base=620000, method="m", **fields
-):
-    """An entry, and its rows. `wins` counts the successes of each checkpoint."""
-    budget = {"budget_unit": "interactions", "interactions": 101_000, "updates": 101_000} | fields
-    conditions = {"scene": task, "engine": engine}
-    checkpoints = [5000 * (n + 1) for n in range(len(wins))]
-    entry = Entry(task, 3, method, run, task + engine, seed_base, episodes, checkpoints, "id", conditions, [], **budget)
-    return entry, [
-        EpisodeResult(
-            *(task, method, run, checkpoint, n, seed_base + n, int(n < won), 10, 0.0),
-            *("success" if n < won else failure, 0, 0, entry.fingerprint),
-        )
-        for checkpoint, won in zip(checkpoints, wins, strict=True)
-        for n in range(episodes)
-    ]
-
-
-def scored(*runs, merge=False):
-    with tempfile.TemporaryDirectory() as folder:
-        store = written(Path(folder), *runs)
-        return score(store.entries().values(), store.results(), merge)
-
-
-def written(folder, *runs):
-    (store := ResultStore(folder)).enter([entry for entry, _ in runs])
-    with (folder / "results.jsonl").open("ab") as file:
-        file.writelines(as_line(entry, row) for entry, rows in runs for row in rows)
-    return store
 
 
 def test_headline_is_the_mean_and_standard_error_of_the_runs_means():

@@ -18,12 +18,11 @@ from commands import (
     at_call,
     mjxbigym_in,
     only_run,
-    rows_of,
+    story,
     variables,
     weights_of,
 )
 
-from mjxbigym.env.episode import Episode
 from mjxbigym.errors import UserError
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.checkpoints import Checkpoints
@@ -41,22 +40,6 @@ OFFLINE = ["train", *OWN_AGENTS, "agent=counting", *EASY]
 
 class Killed(BaseException):
     pass
-
-
-def story(folder):
-    """All that a finished run has left, but for its timing."""
-    record = RunRecord.read(folder)
-    lines = rows_of(folder / "metrics.jsonl")
-    steps = [line["updates"] for line in lines if line["kind"] == "update"]
-    assert steps == sorted(set(steps))
-    episodes = [Episode.load(path) for path in sorted(folder.glob("episodes/*.npz"))]
-    return {
-        "record": (record.status, record.interactions, record.updates),
-        "weights": weights_of(folder),
-        "episodes": [(episode.seed, episode.qpos.tobytes(), episode.action.tobytes()) for episode in episodes],
-        "lines": [(line["interactions"], line["seed"], line["success"]) for line in lines if line["kind"] == "episode"],
-        "files": sorted(path.name for path in folder.glob("[!.]*")),
-    }
 
 
 def kill():

@@ -23,7 +23,10 @@ from scipy.spatial.transform import Rotation
 from mjxbigym.runs.record import RunRecord
 from mjxbigym.viewer import collect, view
 
-pytestmark = [pytest.mark.long, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")]
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
+]
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 expect.set_options(timeout=45_000)
