@@ -1,10 +1,12 @@
 """The rows on scoring checkpoints. Their weights are random, which does not change the work."""
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,13 +14,16 @@ import numpy as np
 
 from mjxbigym.benchmark.baselines import OpenGLCameras, SerialRobot, UnavailableError
 from mjxbigym.benchmark.config import BenchConfig
-from mjxbigym.benchmark.timing import Row, Series, Work, race
+from mjxbigym.benchmark.timing import Row, Series, Work, in_seconds, race
 from mjxbigym.benchmark.workloads import Agents, random_weights, small_learner, standing
 from mjxbigym.env import Env
+from mjxbigym.env.episode import Episode
 from mjxbigym.evaluation.jobs import usual_batch
+from mjxbigym.evaluation.states import StatesFile
 from mjxbigym.policies.actor import Actor
 from mjxbigym.policies.learned import LearnedPolicy
 from mjxbigym.protocol import EVALUATION_SEEDS, SCORED_CHECKPOINTS
+from mjxbigym.results.records import Entry
 from mjxbigym.rollout.lanes import Assignment, Lanes
 from mjxbigym.rollout.starts import warmed_up
 from mjxbigym.runtime.hardware import on_cpu
@@ -50,6 +55,7 @@ def scoring(config: BenchConfig, agents: Agents) -> Iterator[Row]:
             yield Row(work, "s", once, at_most=120 * episodes / 500)
         if preset == "quick":
             yield _one_long_episode(config, env, actor, weights, seeds)
+            yield _keeping_states(config, env, actor, weights, seeds)
 
 
 def _against_baselines(
@@ -80,6 +86,29 @@ def _one_long_episode(config: BenchConfig, env: Env, actor: Actor, weights: Weig
     works = {"among episodes that end at once": among_others, "alone": _scored(env.replace(task, 1), actor, long)}
     ours, alone = race(works, config.rounds, config.seconds)
     return Row(f"scoring one episode of {task.time_limit} steps", "episodes/s", ours, alone, at_least=0.85)
+
+
+def _keeping_states(config: BenchConfig, env: Env, actor: Actor, weights: Weights, seeds: range) -> Row:
+    """Time the writing of episodes' states against playing them."""
+    lanes = Lanes(env, LearnedPolicy(env, actor), env.devices)
+    entry = Entry(env.task.name, 0, "any", "any", "", seeds.start, len(seeds), [None], "", {}, [])
+    episodes: list[Episode] = []
+
+    def play() -> float:
+        assignments = [Assignment(partial(jax.device_get, weights), seeds)] * SCORED_CHECKPOINTS
+        episodes[:] = (episode for _, episode in lanes.play(assignments))
+        return len(episodes)
+
+    def keep() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            states = StatesFile(Path(folder), entry, None)
+            for episode in episodes:
+                states.add(episode)
+        return len(episodes)
+
+    playing, keeping = race({"playing it": play, "keeping its states": keep}, config.rounds, config.seconds)
+    work = f"an episode of {env.task.time_limit} steps"
+    return Row(work, "ms", in_seconds(keeping, 1000), in_seconds(playing, 1000), at_most=0.05)
 
 
 def _scored(env: Env, actor: Actor, turns: Sequence[tuple[Weights, range]], units: int | None = None) -> Work:

@@ -110,7 +110,8 @@ def _departure_notes(columns: Mapping[str, Sequence[Score]], everything: bool) -
         with_preset = [entry for cell in cells for entry in cell.entries if entry.of_preset and not everything]
         presets |= dict.fromkeys(entry.provenance["training"]["config"]["preset"] for entry in with_preset)
         hidden = {text for entry in with_preset for text in entry.of_preset}
-        listed[name] = list(dict.fromkeys(text for cell in cells for text in cell.departures if text not in hidden))
+        own = dict.fromkeys(text for cell in cells for text in cell.departures if text not in hidden)
+        listed[name] = [text for text in own if not (text.startswith("perturb=") and text.split()[0] in name)]
     references = {name: cells[0].entries[0].reference for name, cells in columns.items()}
     notes = [
         f"preset={preset} departs from the paper's recipe. mjxbigym report departures=all lists how."
@@ -120,8 +121,8 @@ def _departure_notes(columns: Mapping[str, Sequence[Score]], everything: bool) -
     shared = [text for text in first if all(text in own for own in others)] if others else []
     if shared:
         notes.append(f"All columns depart from the {next(iter(references.values()))}: {'; '.join(shared)}.")
-    for name, own in listed.items():
-        if rest := [text for text in own if text not in shared]:
+    for name, texts in listed.items():
+        if rest := [text for text in texts if text not in shared]:
             notes.append(f"{name} {'also ' * bool(shared)}departs from the {references[name]}: {'; '.join(rest)}.")
     return notes
 

@@ -1,5 +1,6 @@
 """A run's checkpoints: the policy's weights, the units it was trained in, and the budget spent. Orbax lives here."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +23,7 @@ class Checkpoints:
 
     def __init__(self, run_folder: Path, writable: bool = False):
         self._folder = run_folder.resolve() / "checkpoints"
+        logging.getLogger("absl").addFilter(_is_news)
         options = ocp.CheckpointManagerOptions(
             read_only=not writable,
             create=writable,
@@ -76,6 +78,11 @@ class Checkpoints:
         if (version := items["about"]["format_version"]) > FORMAT_VERSION:
             raise UserError(f"{self._folder} was written by a newer mjxbigym (format {version}). Upgrade to read it.")
         return items
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns twice of every folder that it is asked to open for reading only."""
+    return not str(record.msg).startswith(("CheckpointManagerOptions.read_only", "Given directory is read only"))
 
 
 def saved_steps(run_folder: Path) -> list[int]:

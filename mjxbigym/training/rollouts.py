@@ -60,7 +60,9 @@ def online_runs(root: Path, task: str) -> dict[Path, RunRecord]:
 
 
 def find_rollouts(root: Path, env: Env) -> list[Rollouts]:
-    found = [_load(folder, record, env) for folder, record in online_runs(root, env.task.name).items()]
+    runs = online_runs(root, env.task.name)
+    repeated = {record.continues for record in runs.values()}  # a run has all the episodes of the one that it continues
+    found = [_load(folder, record, env) for folder, record in runs.items() if record.name not in repeated]
     distinct = {digest(rollouts.describe()): rollouts for rollouts in found}  # an exact repeat is not more data
     return [distinct[key] for key in sorted(distinct)]
 

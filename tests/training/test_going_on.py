@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from commands import EASY, OWN_AGENTS, only_run, rows_of, story, weights_of
 
+import mjxbigym
 from mjxbigym.policies.actor import Actor
 from mjxbigym.runs.checkpoints import load_weights
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training.origin import find_origin
+from mjxbigym.training.rollouts import find_rollouts
 from mjxbigym.types import ObservationSpec
 
 pytestmark = pytest.mark.long
@@ -45,6 +47,8 @@ def test_a_larger_budget_goes_on_from_a_finished_run_and_ends_as_an_unbroken_one
         n: w for n, w in unbroken.pop("weights").items() if n > budgets[0]
     }
     assert continued == unbroken
+    env = mjxbigym.make(EASY[0].removeprefix("task="), wbc="builtin", cameras="none")
+    assert [rollouts.source.id for rollouts in find_rollouts(tmp_path / "runs", env)] == [record.id]
 
 
 def test_it_is_not_continued_across_a_change_and_other_checkpoints_get_their_own_column(desk, said):
@@ -70,10 +74,12 @@ def test_offline_to_online_starts_from_the_weights_and_carries_their_cost(run, t
         return int(load_weights(folder).params["updates"])
 
     assert run(*ABSORBING, "offline=true", "budget.updates=6", "out=offline") == ""
-    assert RunRecord.read(source := only_run(tmp_path / "offline")).interactions == 0
+    source = only_run(tmp_path / "offline")
+    assert RunRecord.read(source).interactions == 0
     online = [*ABSORBING, "budget.interactions=5"]
     assert run(*online, "init_from=offline") == ""
-    assert updates_in(second := only_run(tmp_path / "runs")) == 11
+    second = only_run(tmp_path / "runs")
+    assert updates_in(second) == 11
     assert run(*online, f"init_from={second}/checkpoints/2", "out=third") == ""
     assert updates_in(only_run(tmp_path / "third")) == 13
     printed = run("evaluate", EASY[0], "runs=third", "episodes=1", "video=false")
