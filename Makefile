@@ -97,6 +97,8 @@ results: $(INSTALLED)
 	$(QUICK) out=results/runs agent=drqv2 task=drawer_top_close seed=1,2,3
 	$(QUICK) out=results/runs agent=deas task=reach_target_multi_modal
 	$(BIN)/python evaluate.py runs=results/runs episodes=20 out=results/scores
+	$(BIN)/python evaluate.py -m runs=results/runs episodes=20 out=results/robustness task=reach_target_multi_modal \
+		perturb=none,lighting,colours,cameras,dynamics,pushes
 	$(BIN)/python docs/draw_curves.py results docs/curves.png
 
 pictures: $(INSTALLED)

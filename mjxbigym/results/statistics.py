@@ -1,4 +1,7 @@
-"""Paired differences and the interquartile mean, with percentile bootstrap intervals (Agarwal et al., 2021)."""
+"""Paired differences and the interquartile mean, with percentile bootstrap intervals (Agarwal et al., 2021).
+
+The tests hold them to `scipy.stats`, which is not used here because importing it adds a second to a report.
+"""
 
 import math
 import zlib
@@ -10,7 +13,7 @@ import numpy as np
 from mjxbigym.results.scores import Score
 
 CONFIDENCE = 0.95
-_RESAMPLES = 9999
+_BATCHES = (1111,) * 9  # of resamples, which come to the 9,999 that SciPy draws
 
 
 @dataclass(frozen=True)
@@ -63,14 +66,13 @@ def mean_difference(differences: Sequence[Bootstrapped]) -> Bootstrapped:
 
 def interquartile_mean(cells: Sequence[Score]) -> Bootstrapped:
     """Average the middle half of all the runs' scores on all these tasks. Runs are resampled within each task."""
-    from scipy.stats import trim_mean
-
     scores = [np.array(cell.run_means) for cell in cells]
     runs = math.lcm(*map(len, scores))  # so that every task weighs the same
 
     def statistic(*chosen: np.ndarray) -> np.ndarray:
         parts = [own[rows].repeat(runs // len(own), axis=-1) for own, rows in zip(scores, chosen, strict=True)]
-        return trim_mean(np.concatenate(parts, axis=-1), 0.25, axis=-1)
+        quarter = runs * len(scores) // 4
+        return np.sort(np.concatenate(parts, axis=-1))[..., quarter : runs * len(scores) - quarter].mean(-1)
 
     if min(map(len, scores)) == 1:
         return Bootstrapped(float(statistic(*(np.arange(len(own)) for own in scores))), None)
@@ -79,19 +81,12 @@ def interquartile_mean(cells: Sequence[Score]) -> Bootstrapped:
 
 def _bootstrap(statistic: Callable[..., np.ndarray], sizes: Sequence[int], name: str) -> Bootstrapped:
     """`statistic` takes the indices chosen from samples of these `sizes`. `name` seeds the draws."""
-    from scipy.stats import bootstrap
-
-    whole = [np.arange(size) for size in sizes]
-
-    def of_resampled(*resampled: np.ndarray, axis: int) -> np.ndarray:
-        remaining = iter(resampled)  # SciPy takes no sample of one
-        return statistic(*(next(remaining) if len(indices) > 1 else indices for indices in whole))
-
-    if not (samples := [indices for indices in whole if len(indices) > 1]):
-        return Bootstrapped(float(statistic(*whole)), None)
+    value = float(statistic(*map(np.arange, sizes)))
+    if max(sizes) == 1:
+        return Bootstrapped(value, None)
     rng = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
-    result = bootstrap(samples, of_resampled, n_resamples=_RESAMPLES, batch=500, method="percentile", rng=rng)
-    return Bootstrapped(float(statistic(*whole)), result.bootstrap_distribution)
+    batches = [statistic(*(rng.integers(size, size=(count, size)) for size in sizes)) for count in _BATCHES]
+    return Bootstrapped(value, np.concatenate(batches))
 
 
 def _shares(chosen: np.ndarray) -> np.ndarray:

@@ -117,12 +117,13 @@ def _departure_notes(columns: Mapping[str, Sequence[Score]], everything: bool) -
         f"preset={preset} departs from the paper's recipe. mjxbigym report departures=all lists how."
         for preset in presets
     ]
-    first, *others = listed.values() or [[]]
-    shared = [text for text in first if all(text in own for own in others)] if others else []
+    # The protocol is the paper's, so a departure from either is the same one.
+    alike = [[text.replace("(protocol:", "(paper:") for text in texts] for texts in listed.values()]
+    shared = [text for text in alike[0] if all(text in texts for texts in alike)] if len(alike) > 1 else []
     if shared:
-        notes.append(f"All columns depart from the {next(iter(references.values()))}: {'; '.join(shared)}.")
-    for name, texts in listed.items():
-        if rest := [text for text in texts if text not in shared]:
+        notes.append(f"All columns depart from the paper: {'; '.join(shared)}.")
+    for (name, texts), plain in zip(listed.items(), alike, strict=True):
+        if rest := [text for text, same in zip(texts, plain, strict=True) if same not in shared]:
             notes.append(f"{name} {'also ' * bool(shared)}departs from the {references[name]}: {'; '.join(rest)}.")
     return notes
 

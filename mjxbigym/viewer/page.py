@@ -2,6 +2,7 @@
 
 import contextlib
 import html
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,8 @@ class _PrivateServer(viser.ViserServer):
 @contextlib.contextmanager
 def open_page(port: int, label: str, target: Vector, eye: Vector) -> Iterator[viser.ViserServer]:
     """Serve an empty floor, seen from `eye`. If `port` is taken, the next free one is used."""
-    server = _PrivateServer(_HOST, port, label, verbose=False)
+    with contextlib.redirect_stdout(io.StringIO()):  # viser would give the address before the page is ready
+        server = _PrivateServer(_HOST, port, label, verbose=False)
     try:
         server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
         server.gui.main_panel.dock_right()

@@ -32,6 +32,11 @@ class Stage:
             self._bodies[body] = server.scene.add_frame(f"{name}/{body}", show_axes=False)
             self._add_geoms(f"{name}/{body}", geoms)
 
+    def label_robot(self, text: str) -> None:
+        """The label goes wherever the robot does."""
+        pelvis = self._bodies[self._model.body("pelvis").id]
+        self._server.scene.add_label(f"{pelvis.name}/label", text, position=(0, 0, 0.75))
+
     def show(self, qpos: np.ndarray, mocap_pos: np.ndarray, lit: np.ndarray) -> None:
         data = self._data
         data.qpos, data.mocap_pos = qpos, mocap_pos

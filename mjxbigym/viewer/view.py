@@ -85,7 +85,7 @@ class Timeline:
             gui.add_divider()
             self._worlds.append((Stage(server, source.env, f"/world{place}", offset), Panel(server, source.env)))
             if len(sources) > 1:
-                server.scene.add_label(f"/world{place}/label", "AB"[place], position=(0, 0, 1.7))
+                self._worlds[-1][0].label_robot("AB"[place])
         self._tracks: list[Track] = []
         self._wanted: int | None = sources[0].first
         self._sought: int | None = None

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from commands import (
     OFFLINE,
@@ -11,7 +12,9 @@ from commands import (
     rows_of,
 )
 
+from mjxbigym.demos.scripted import script_of
 from mjxbigym.runs.record import RunRecord
+from mjxbigym.tasks import get_task
 
 pytestmark = pytest.mark.long
 
@@ -41,3 +44,12 @@ def test_the_manuals_own_agent_trains(run, tmp_path, monkeypatch):
     assert run("train", "--config-dir", "mine", "agent=cloning", *OFFLINE, "budget.updates=5") == ""
     first, *_, last = rows_of(only_run(tmp_path) / "metrics.jsonl")
     assert last["loss"] < first["loss"]
+
+
+def test_the_manuals_variant_starts_farther_away_and_keeps_its_demonstrator(tmp_path):
+    code = (ROOT / "docs" / "robustness.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "farther.py").write_text(code)
+    variant, usual = get_task(str(tmp_path / "farther.py")), get_task("drawer_top_close")
+    farther, nearer = (task.layout(np.random.RandomState(1)).spawn[0] for task in (variant, usual))
+    assert nearer - farther == pytest.approx(0.2)
+    assert script_of(variant) is script_of(usual)
