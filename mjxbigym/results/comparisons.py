@@ -59,4 +59,4 @@ def _shown(found: Bootstrapped, sign: str = "") -> tuple[str, str]:
     def points(rate: float) -> str:
         return f"{100 * rate:{sign}z.1f}"
 
-    return points(found.value), " to ".join(map(points, found.interval)) if found.interval else "too few trials"
+    return points(found.value), f"({', '.join(map(points, found.interval))})" if found.interval else "too few trials"

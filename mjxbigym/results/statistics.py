@@ -1,4 +1,4 @@
-"""Paired differences and the interquartile mean, with percentile bootstrap intervals (Agarwal et al., 2021).
+"""Paired differences and the interquartile mean, with percentile bootstrap intervals.
 
 The tests hold them to `scipy.stats`, which is not used here because importing it adds a second to a report.
 """

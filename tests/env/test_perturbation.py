@@ -80,7 +80,7 @@ def test_there_is_one_push_in_every_two_seconds_and_none_in_the_warm_up():
 
 @pytest.mark.parametrize(
     "engine",
-    ["native", pytest.param("mjx_warp", marks=pytest.mark.long), pytest.param("mjx_jax", marks=pytest.mark.slow)],
+    ["native", pytest.param("mjx_warp", marks=pytest.mark.slow), pytest.param("mjx_jax", marks=pytest.mark.slow)],
 )
 def test_masses_and_friction_act_as_they_do_in_an_edited_model(engine):
     """The box is set sliding along its table, and the robot stands on loose servos."""
