@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-long test-slow test-peers test-install test-slurm test-browser lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
+.PHONY: install demo test test-long test-slow test-peers lerobot-loop test-install test-slurm test-browser lint bench bench-compiled compile-check gpu-check demonstrators scene-gap engine-gap results pictures
 
 install: $(INSTALLED)
 
@@ -31,14 +31,24 @@ test-long: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
-# LeRobot brings PyTorch and diffusers, and takes 8 GB.
+# LeRobot brings PyTorch, so each of these environments takes 7 GB. The older release is one that reads v2.1.
 PEERS ?= .venv-peers
-$(PEERS)/bin/lerobot-info:
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet lerobot==0.4.4
+OLD_PEERS ?= .venv-peers-v2
+PEERS_PYTHON ?= python3.12
+$(PEERS)/bin/lerobot-eval:
+	$(PEERS_PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet 'lerobot[training,diffusion]==0.7.1' --editable . --editable integrations/lerobot
+$(OLD_PEERS)/bin/lerobot-train:
+	$(PYTHON) -m venv $(OLD_PEERS)
+	$(OLD_PEERS)/bin/pip install --quiet lerobot==0.3.3
 
-test-peers: $(INSTALLED) $(PEERS)/bin/lerobot-info
-	PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/pytest -s -m peers
+WITH_PEERS := PEERS=$(abspath $(PEERS)) OLD_PEERS=$(abspath $(OLD_PEERS)) $(BIN)/pytest -s -m peers
+test-peers: $(INSTALLED) $(PEERS)/bin/lerobot-eval $(OLD_PEERS)/bin/lerobot-train
+	$(WITH_PEERS)
+
+# Exports, trains a small ACT with lerobot-train, and scores it both through our server and with lerobot-eval.
+lerobot-loop: $(INSTALLED) $(PEERS)/bin/lerobot-eval
+	$(WITH_PEERS) -k whole_loop
 
 PYTHONS ?= python3.11 python3.12
 test-install: $(INSTALLED)

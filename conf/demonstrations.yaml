@@ -11,6 +11,8 @@ demos:
   count: null  # per task; 60 scripted ones or all of a dataset's, but 1 for show
 rollouts: null  # a folder of online runs, whose episodes are taken instead
 image_size: 84  # of an export's images
-prompt: null  # of an export; the paper's for the task, or else its description
+prompt: null  # of an export; that of the dataset read, or the paper's for the task, or else its description
+layout: upstream  # of an export, with normalised actions; or pi05, with physical ones and the paper's order of the state
+lerobot: v3.0  # the version of an export's files; openpi needs v2.1
 jobs: 1  # tasks worked on at once, each in a process of its own
 out: null  # where show and export write; videos and datasets unless given

@@ -4,11 +4,11 @@ defaults:
   - film
   - quiet_hydra
   - policy: checkpoints
-  - mapping: null  # of policy=remote: plain unless given, or pi05
+  - mapping: null  # of policy=remote: plain, upstream or pi05; unless given, the layout of policy.dataset, or else plain
   - _self_
 
 runs: null  # the folder whose runs are scored; "runs" unless given
-task: null  # with checkpoints, scores only this task's runs, or those that it is a variant of; every other policy needs it
+task: null  # one, a list, or main for the paper's nine; checkpoints need none, and it then chooses among their runs
 checkpoints: last_five  # or all, for learning curves; the table still takes the last five
 episodes: 100
 seed_base: 620000  # episode i uses seed_base + i

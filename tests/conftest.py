@@ -1,8 +1,10 @@
 import contextlib
 import ctypes.util
+import functools
 import gc
 import io
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import psutil
 import pytest
 from commands import TINY, TRAINED, mjxbigym_in, shorten_episodes
 from desk import Desk
+from exports import REACH, export_to
 from filelock import FileLock
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
@@ -162,6 +165,18 @@ def desk(run, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python misses an edit within a second of the last
     yield (desk := Desk(run, tmp_path))
     desk.forget_modules()
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """Gives the folder of an export of a task, with any settings. Tests copy it before they change it."""
+    make = functools.cache(lambda task, **settings: export_to(tmp_path_factory.mktemp("datasets"), task, **settings))
+    return lambda task, layout="upstream", lerobot="v3.0": make(task, layout=layout, lerobot=lerobot)
+
+
+@pytest.fixture
+def dataset(exported, tmp_path):
+    return shutil.copytree(exported(REACH), tmp_path / "data" / REACH)
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def decode(frame):
 
 
 @contextlib.contextmanager
-def raw_server(answer, greeting=b"\x80", port=0):
+def raw_server(answer, greeting=b"\x80", port=0, **options):
     """`answer` maps a frame to a frame. As in both projects, it runs on the event loop, and keep-alive is left on."""
 
     async def talk(connection):
@@ -41,7 +41,7 @@ def raw_server(answer, greeting=b"\x80", port=0):
                 await connection.send(await reply if asyncio.iscoroutine(reply) else reply)
 
     async def start():
-        return await serve(talk, "127.0.0.1", port, max_size=None, compression=None, close_timeout=0.1)
+        return await serve(talk, "127.0.0.1", port, max_size=None, compression=None, close_timeout=0.1, **options)
 
     async def stop():
         server.close()
@@ -57,17 +57,17 @@ def raw_server(answer, greeting=b"\x80", port=0):
         loop.call_soon_threadsafe(loop.stop)
 
 
-def openpi_server(model, metadata=None, port=0):
+def openpi_server(model, metadata=None, port=0, **options):
     def answer(frame):
         try:
             return encode({"actions": model(decode(frame)), "server_timing": {"infer_ms": 2.5}})
         except RuntimeError as error:
             return f"Traceback (most recent call last):\n  File ...\nRuntimeError: {error}"
 
-    return raw_server(answer, encode(metadata or {}), port)
+    return raw_server(answer, encode(metadata or {}), port, **options)
 
 
-def loongforge_server(model, metadata=None):
+def loongforge_server(model, metadata=None, port=0):
     """With the shared cache of chunks that a client must turn off."""
     cache = {}
 
@@ -83,7 +83,7 @@ def loongforge_server(model, metadata=None):
         rows = cache[payload["episode_id"]][: None if payload.get("return_action_chunk") else 1]
         return encode(reply | {"type": "inference_result", "data": {"actions": rows, "inference_latency_ms": 2.5}})
 
-    return raw_server(answer, encode(LOONGFORGE | (metadata or {})))
+    return raw_server(answer, encode(LOONGFORGE | (metadata or {})), port)
 
 
 def standing(_, rows=50):

@@ -1,7 +1,7 @@
 name: program
 schema: mjxbigym.evaluation.program.ProgramConfig
 
-path: policy.py  # defines the class Policy
+path: policy.py  # defines the class Policy; this and development may hold {task}
 interface: strict  # or tools
 label: program  # its column of the table
 training_seed: 1  # tells apart programs that were developed independently, under one label

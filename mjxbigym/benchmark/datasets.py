@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mjxbigym.benchmark.config import BenchConfig
 from mjxbigym.benchmark.timing import Row, race
-from mjxbigym.demos.datasets.export import export
+from mjxbigym.demos.datasets.export import Export, export
 from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.demos.store import scripted_demos
 from mjxbigym.env import Env, make
@@ -40,7 +40,7 @@ def _render(env: Env, demos: Sequence[Episode]) -> float:
 
 def _export(env: Env, demos: Sequence[Episode], folder: Path) -> float:
     shutil.rmtree(folder, ignore_errors=True)
-    export(env, demos, [{} for _ in demos], "scripted", env.task.description, folder)
+    export(env, demos, [{} for _ in demos], Export("scripted", env.task.description), folder)
     return sum(len(demo.qpos) for demo in demos)
 
 

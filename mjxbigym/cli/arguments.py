@@ -27,8 +27,9 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 # Hydra would read a number, a list or a syntax error into these.
 TEXT_SETTINGS = (
     *("out", "runs", "run", "scores", "rollouts", "task", "mock", "prompt", "demos.path", "agent.weights"),
-    *("label", "init_from", "baseline", "other.run"),
+    *("label", "init_from", "baseline", "other.run", "repository", "revision"),
     *("policy.path", "policy.label", "policy.development", "policy.command", "policy.mapping.prompt"),
+    *("policy.dataset", "policy.server_config", "policy.api_key_variable", "demos.repository", "demos.revision"),
     *("wandb.project", "wandb.entity", "wandb.group"),
 )
 _OVERRIDE = re.compile(r"[+~]*[\w./@]+=|~[\w./@]+$")

@@ -15,10 +15,8 @@ def main() -> None:
 
 def _check(settings: DictConfig, overrides: Sequence[str]) -> None:
     from mjxbigym.evaluation.config import EvaluateConfig
-    from mjxbigym.tasks import get_task
 
-    if (config := to_dataclass(settings, EvaluateConfig)).task is not None:
-        get_task(config.task)
+    to_dataclass(settings, EvaluateConfig).tasks()
 
 
 def _evaluate(settings: DictConfig) -> None:

@@ -18,11 +18,13 @@ from mjxbigym.runtime.progress import say
 class FetchConfig:
     demos: str
     task: str | None
+    repository: str | None
+    revision: str | None
 
     def __post_init__(self) -> None:
         check_choice("demos", self.demos, ["scripted", "human"])
-        if self.task is not None and self.demos != "human":
-            raise UserError("task= chooses whose human demonstrations are fetched. Add demos=human.")
+        if (self.task or self.repository or self.revision) and self.demos != "human":
+            raise UserError("task=, repository= and revision= are for human demonstrations. Add demos=human.")
 
 
 def main() -> None:
@@ -31,7 +33,7 @@ def main() -> None:
 
 def _fetch(settings: DictConfig) -> None:
     from mjxbigym.agents.resnet import locate_weights
-    from mjxbigym.demos.datasets import download
+    from mjxbigym.demos.datasets.download import Repository
     from mjxbigym.sim.upstream.files import locate_models
     from mjxbigym.tasks import TASKS
     from mjxbigym.wbc.groot import check_groot
@@ -43,9 +45,10 @@ def _fetch(settings: DictConfig) -> None:
         "The ResNet's ImageNet weights": partial(locate_weights, "imagenet"),
     }
     if config.demos == "human":
+        repository = Repository.named(config.repository, config.revision)
         for task in [config.task] if config.task else TASKS:
             check_choice("task", task, TASKS)
-            fetches[f"The human demonstrations of {task}"] = partial(download.fetch, task)
+            fetches[f"The human demonstrations of {task}"] = partial(repository.fetch, task)
     failed = 0
     for name, fetch in fetches.items():
         try:
@@ -54,7 +57,7 @@ def _fetch(settings: DictConfig) -> None:
             print(f"{name}: FAILED. {error}", flush=True)
             failed += 1
     if config.demos != "human":
-        say("For the human demonstrations too, which take 29 GB in all, add demos=human and perhaps a task=.")
+        say("For the human demonstrations too, add demos=human and perhaps a task=.")
     if failed:
         sys.exit(f"Error: {failed} of {len(fetches)} downloads failed. The same command fetches the rest.")
     say(f"Machines that do not share {cache_folder()} need a copy of it, named by MJXBIGYM_CACHE.")

@@ -42,7 +42,7 @@ def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
         from mjxbigym.evaluation.config import PolicyConfig
 
         typed.policy = OmegaConf.structured(import_schema("policy", settings.policy.get("schema"), PolicyConfig))
-    _check_texts(settings)
+    _check_texts(settings, getattr(schema, "LISTS", ()))
     merged = cast(DictConfig, OmegaConf.merge(typed, settings))
     for key, value in flatten(merged).items():
         if any(
@@ -52,8 +52,10 @@ def to_dataclass(settings: DictConfig, schema: type[Config]) -> Config:
     return cast(Config, OmegaConf.to_object(merged))
 
 
-def _check_texts(settings: DictConfig) -> None:
+def _check_texts(settings: DictConfig, lists: Sequence[str]) -> None:
     """YAML reads a number into 1.10 or 2027_01_01, and the name as it was written is then lost."""
     for key in TEXT_SETTINGS:
-        if not isinstance(value := OmegaConf.select(settings, key), str | None):
+        value = OmegaConf.select(settings, key)
+        texts = list(value) if key in lists and OmegaConf.is_list(value) else [value]
+        if not all(isinstance(text, str | None) for text in texts):
             raise UserError(f"{key} takes one piece of text, not {value}. In a YAML file, put it in quotes.")

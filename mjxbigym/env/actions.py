@@ -30,6 +30,12 @@ def action_ranges(torso_pitch: bool) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
+def slot_names(torso_pitch: bool) -> list[str]:
+    base = ["forward_speed", "leftward_speed", "height", "yaw_rate", *["pitch"] * torso_pitch]
+    arms = [joints.SERVOS[joint - joints.ACTUATED[0]].name for joint in joints.ARMS]
+    return [*(f"base_{name}" for name in base), *arms, *(f"{side}_gripper" for side in joints.SIDES)]
+
+
 def physical_ranges(torso_pitch: bool) -> tuple[np.ndarray, np.ndarray]:
     """The robot's own limits. They allow higher speeds than the demonstrations used."""
     low, high = action_ranges(torso_pitch)

@@ -1,14 +1,15 @@
 """The settings of an evaluation. `conf/evaluate.yaml` gives and explains the values."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from mjxbigym.env import EnvConfig
 from mjxbigym.errors import UserError, check_choice, check_count, check_within
-from mjxbigym.protocol import EVALUATION_SEEDS
+from mjxbigym.protocol import EVALUATION_SEEDS, MAIN_TASKS
 from mjxbigym.rollout.video import Film
 from mjxbigym.runtime.devices import PLATFORMS
-from mjxbigym.tasks import TASKS
+from mjxbigym.tasks import TASKS, get_task
+from mjxbigym.tasks.task import Task
 
 
 @dataclass
@@ -19,9 +20,11 @@ class PolicyConfig:
 
 @dataclass(kw_only=True)
 class EvaluateConfig(EnvConfig):
+    LISTS: ClassVar = ("task",)  # the settings that take one piece of text or several
+
     policy: Any  # the subclass of `PolicyConfig` that its own `schema` names
     runs: str | None
-    task: str | None
+    task: Any
     checkpoints: str
     episodes: int
     seed_base: int
@@ -50,6 +53,8 @@ class EvaluateConfig(EnvConfig):
         check_choice("platform", self.platform, PLATFORMS)
         self.physics = self.physics or "auto"
         super().__post_init__()
+        if isinstance(self.task, list) and not (self.task and all(self.task)):
+            raise UserError("task= takes a name, a list of names, or main.")
         if (name := self.policy.name) != "checkpoints":
             if self.runs is not None:
                 raise UserError(f"policy={name} does not use runs=. Leave out one of the two.")
@@ -57,6 +62,12 @@ class EvaluateConfig(EnvConfig):
                 raise UserError(f"policy={name} does not use checkpoints=. Leave it out.")
             if self.task is None:
                 raise UserError(f"policy={name} needs a task. Add task= with one of: {', '.join(TASKS)}.")
+
+    def tasks(self) -> list[Task]:
+        """Those that `task` names, each once. It runs the files of a user's own."""
+        named = self.task if isinstance(self.task, list) else [] if self.task is None else [self.task]
+        names = [name for each in named for name in (MAIN_TASKS if each == "main" else [each])]
+        return [get_task(name) for name in dict.fromkeys(names)]
 
     @property
     def seeds(self) -> range:

@@ -26,7 +26,6 @@ from mjxbigym.rollout.starts import Start, warmed_up
 from mjxbigym.runtime.devices import Devices, check_platform
 from mjxbigym.runtime.locks import locked
 from mjxbigym.runtime.progress import progress_bar, say
-from mjxbigym.tasks import get_task
 
 JobBatch = Sequence[EvalJob]  # of one task; they are filed together
 
@@ -43,15 +42,16 @@ class _Turn:
 def find_jobs(config: EvaluateConfig) -> Generator[JobBatch, None, None]:
     """Runs are all found and checked before the first is played. A server is reached only when its turn comes."""
     check_platform(config.platform)
-    task = None if config.task is None else get_task(config.task)
-    if task is None or config.policy.name == "checkpoints":
-        yield from group(checkpoint_jobs(config, task), lambda job: job.entry.task).values()
+    tasks = config.tasks()
+    if config.policy.name == "checkpoints":
+        jobs = [job for task in tasks for job in checkpoint_jobs(config, task)] or checkpoint_jobs(config, None)
+        yield from group(jobs, lambda job: job.entry.task).values()
         return
     config.require_usual_observations(f"policy={config.policy.name} has its own way to observe")
     if hasattr(config.policy, "batches"):
-        yield from config.policy.batches(config, task)
+        yield from config.policy.batches(config, tasks)
     else:
-        yield [baseline_job(config, make_env(config, task))]
+        yield from ([baseline_job(config, make_env(config, task))] for task in tasks)
 
 
 def evaluate(config: EvaluateConfig, batches: Iterable[JobBatch]) -> tuple[list[Score], list[Entry]]:

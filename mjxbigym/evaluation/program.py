@@ -1,7 +1,7 @@
 """The job of `policy=program`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mjxbigym.evaluation.config import EvaluateConfig, PolicyConfig
@@ -17,7 +17,15 @@ _REPEATED = 10  # episodes, as upstream
 
 @dataclass
 class ProgramConfig(ProgramSettings, PolicyConfig):
-    def batches(self, config: EvaluateConfig, task: Task) -> Iterator[list[EvalJob]]:
+    def batches(self, config: EvaluateConfig, tasks: Sequence[Task]) -> Iterator[list[EvalJob]]:
+        programs = [self._for(task) for task in tasks]  # so that a missing file is noticed before any is played
+        return ([program._job(config, task)] for program, task in zip(programs, tasks, strict=True))
+
+    def _for(self, task: Task) -> "ProgramConfig":
+        development = self.development and self.development.replace("{task}", task.name)
+        return replace(self, path=self.path.replace("{task}", task.name), development=development)
+
+    def _job(self, config: EvaluateConfig, task: Task) -> EvalJob:
         env = make_env(config, task)
         program = Program(self.file)
         method = f"{self.label} ({self.interface})"
@@ -34,4 +42,4 @@ class ProgramConfig(ProgramSettings, PolicyConfig):
         entry.departures.extend(["interface=tools (paper: strict)"] * (self.interface != "strict"))
         env.engine.repeat_exactly()  # so that only the program can fail the repeat check
         log = Path(config.out).expanduser() / "program.log"
-        yield [EvalJob(entry, env, lambda _: ProgramPolicy(env, self, log, program), repeated=_REPEATED)]
+        return EvalJob(entry, env, lambda _: ProgramPolicy(env, self, log, program), repeated=_REPEATED)

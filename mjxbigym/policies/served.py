@@ -1,7 +1,5 @@
 """What `mjxbigym serve` serves: one of our checkpoints, or a mock."""
 
-from collections import OrderedDict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,24 +10,26 @@ from mjxbigym.errors import UserError
 from mjxbigym.policies.actor import ActorCarry
 from mjxbigym.policies.loaded import LoadedPolicy
 from mjxbigym.protocol import CAMERAS
-from mjxbigym.serving.codec import WireError
-from mjxbigym.serving.mapping import check_observation
+from mjxbigym.serving.mapping import MappingConfig, check_observation
+from mjxbigym.serving.server import OpenEpisodes, Question
 from mjxbigym.tasks import get_task
 from mjxbigym.types import Observation
 
-_MOST_EPISODES = 1024  # that are remembered at once
+_PLAIN_KEYS = MappingConfig().resolved().keys
 _MOCK_ROWS = 50
 
 
 class Mock:
     """Takes any observation, and stands still. Evaluations keep it out of their tables."""
 
+    keys = _PLAIN_KEYS
+
     def __init__(self, task: str):
         size = len(actions.action_ranges(get_task(task).torso_pitch)[0])
         self._chunk = np.tile(actions.standing_action(size), (_MOCK_ROWS, 1))
         self.metadata: dict[str, Any] = {"mock": True, "ckpt_path": "mock://mjxbigym", "action_dim": size}
 
-    def predict(self, episode: str, step: int | None, seed: int, images: Sequence[object], state: object) -> np.ndarray:
+    def predict(self, question: Question) -> np.ndarray:
         return self._chunk
 
     def forget(self, episode: str) -> None:
@@ -45,6 +45,8 @@ class _Episode(NamedTuple):
 class Trained:
     """Keeps each episode's frames and plans, as direct scoring does, so it must be asked at every step."""
 
+    keys = _PLAIN_KEYS
+
     def __init__(self, root: Path, checkpoint: int | None, on_change: str = "stop"):
         policy = self._policy = LoadedPolicy(root, checkpoint, on_change)
         actor = self._actor = policy.actor
@@ -57,7 +59,7 @@ class Trained:
             )
         self._cameras = [CAMERAS.index(name) for name in settings.get("cameras", CAMERAS)]
         self._blank = settings["blank_cameras"]
-        self._episodes = OrderedDict[str, _Episode]()
+        self._episodes = OpenEpisodes[_Episode]()
         self.metadata: dict[str, Any] = {
             "ckpt_path": f"{record.name}/{record.id[:8]}/{policy.checkpoint}",
             "action_dim": actor.action_size,
@@ -65,25 +67,19 @@ class Trained:
         }
         black = [np.zeros((*actor.spec.image_shape, 3), np.uint8)] * len(CAMERAS)
         for step in range(2):  # this compiles, before the server says that it is ready
-            self.predict("", step, 0, black, np.zeros(actor.spec.state_size))
+            self.predict(Question("", step, 0, black, np.zeros(actor.spec.state_size)))
 
-    def predict(self, episode: str, step: int | None, seed: int, images: Sequence[object], state: object) -> np.ndarray:
-        """When too many episodes are open, the one that has been silent longest is forgotten."""
+    def predict(self, question: Question) -> np.ndarray:
+        images, state = question.images, question.state
         check_observation(images, state, self._actor.spec.image_shape[0], self._actor.spec.state_size)
-        if step and episode not in self._episodes:
-            raise WireError("this episode's earlier steps are not known here; an episode keeps to one connection")
-        known = None if step == 0 else self._episodes.get(episode)
-        carry, seed, steps = known or _Episode(self._actor.init(1), seed, 0)
+        carry, seed, steps = self._episodes.recall(question) or _Episode(self._actor.init(1), question.seed, 0)
         rgb = np.array(images, np.uint8)[None, self._cameras] * np.uint8(not self._blank)
         obs = Observation(rgb, np.array([state], np.float32))  # type: ignore[arg-type]
         carry, action = self._policy.physical_actions(
             carry, obs, np.array([seed], np.uint32), np.array([steps], np.int32)
         )
-        self._episodes[episode] = _Episode(carry, seed, steps + 1)
-        self._episodes.move_to_end(episode)
-        if len(self._episodes) > _MOST_EPISODES:
-            self._episodes.popitem(last=False)
+        self._episodes.keep(question.episode, _Episode(carry, seed, steps + 1))
         return action
 
     def forget(self, episode: str) -> None:
-        self._episodes.pop(episode, None)
+        self._episodes.forget(episode)

@@ -118,10 +118,11 @@ def _departure_notes(columns: Mapping[str, Sequence[Score]], everything: bool) -
         for preset in presets
     ]
     # The protocol is the paper's, so a departure from either is the same one.
-    alike = [[text.replace("(protocol:", "(paper:") for text in texts] for texts in listed.values()]
+    common = "paper" if "paper" in references.values() else "protocol"
+    alike = [[text.replace("(protocol:", f"({common}:") for text in texts] for texts in listed.values()]
     shared = [text for text in alike[0] if all(text in texts for texts in alike)] if len(alike) > 1 else []
     if shared:
-        notes.append(f"All columns depart from the paper: {'; '.join(shared)}.")
+        notes.append(f"All columns depart from the {common}: {'; '.join(shared)}.")
     for (name, texts), plain in zip(listed.items(), alike, strict=True):
         if rest := [text for text, same in zip(texts, plain, strict=True) if same not in shared]:
             notes.append(f"{name} {'also ' * bool(shared)}departs from the {references[name]}: {'; '.join(rest)}.")

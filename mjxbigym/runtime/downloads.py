@@ -27,6 +27,8 @@ def download(attempt: Callable[[], Result], what: str, remedy: str) -> Result:
         time.sleep(pause)
         try:
             return attempt()
+        except UserError:  # what came is not what is needed, and would not be the next time
+            raise
         except Exception as error:  # each HTTP library has its own, and a wrong hash is a ValueError
             faults.append(error)
     cause = " ".join(repr(_causes(faults[-1])[-1]).split())

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import ipaddress
+import logging
 import socket
 import threading
 import time
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from websockets.exceptions import ConnectionClosed, InvalidURI, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
 from websockets.proxy import get_proxy
 from websockets.sync.client import connect
 from websockets.uri import parse_uri
@@ -21,6 +22,8 @@ from mjxbigym.serving.codec import MOST_BYTES, WireError, pack, unpack
 from mjxbigym.serving.mapping import MappingConfig, Query
 
 LOONGFORGE_VERSION = "1.0"
+QUIET = logging.getLogger(f"{__package__}.transport")  # it would log headers, and a traceback for every probe of a port
+QUIET.disabled = True
 
 
 class ServerError(UserError):
@@ -59,8 +62,9 @@ def proxy_for(url: str) -> str | None:
 class Connection(abc.ABC):
     """After any failure it is closed, so that a late reply can never be taken for the answer to a later request."""
 
-    def __init__(self, url: str, mapping: MappingConfig, timeout: float):
+    def __init__(self, url: str, mapping: MappingConfig, timeout: float, api_key: str | None = None):
         self._mapping = mapping
+        self._api_key = api_key
         proxy = proxy_for(url)
         self._address = url + (f" (through the proxy {proxy.rpartition('@')[2]})" if proxy else "")
         self._closing = contextlib.ExitStack()
@@ -74,11 +78,20 @@ class Connection(abc.ABC):
                 ping_interval=None,
                 compression=None,
                 max_size=MOST_BYTES,
+                additional_headers={"Authorization": f"Api-Key {api_key}"} if api_key else None,
+                logger=QUIET,
             )
             self._socket = self._closing.enter_context(opening)
         except (OSError, WebSocketException, ImportError) as error:  # the last, for a SOCKS proxy's library
+            if isinstance(error, InvalidStatus) and error.response.status_code in (401, 403):
+                fault = "does not accept the API key" if api_key else "may want an API key"
+                raise UserError(
+                    f"{self._address} answered {error.response.status_code}, so it {fault}. "
+                    "Put its key in an environment variable, and name that in policy.api_key_variable."
+                ) from None
             stage = "connecting" if isinstance(error, OSError) else "in the WebSocket handshake"
-            raise ServerError("server_unreachable", f"{self._address} failed while {stage}: {error}.") from error
+            message = self._without_key(f"{self._address} failed while {stage}: {error}.")
+            raise ServerError("server_unreachable", message) from None
         self.is_open = True
         with self._attempt("waiting for its greeting", timeout):
             self.metadata = self._receive()
@@ -99,10 +112,11 @@ class Connection(abc.ABC):
     def _infer(self, query: Query) -> Reply: ...
 
     def _extras(self, query: Query) -> dict[str, object]:
-        """A server that remembers episodes, as ours does, asks for these in its greeting. No other is sent them."""
+        """Return the user's own fields, and those that a server which remembers episodes asks for in its greeting."""
         offered = {"episode_id": query.episode_id, "episode_step": query.step, "seed": query.seed}
         wanted = self.metadata.get("wants")
-        return {key: value for key, value in offered.items() if isinstance(wanted, list) and key in wanted}
+        asked = {key: value for key, value in offered.items() if isinstance(wanted, list) and key in wanted}
+        return (self._mapping.extra or {}) | asked
 
     def _exchange(self, message: object) -> dict[Any, Any]:
         self._socket.send(pack(message))
@@ -110,8 +124,20 @@ class Connection(abc.ABC):
 
     def _receive(self) -> dict[Any, Any]:
         if isinstance(frame := self._socket.recv(), str):  # a traceback, of which the last line says what happened
-            raise WireError(f"it reported {frame.strip().splitlines()[-1:] or ['nothing']!r:.300}")
-        return unpack(frame)
+            raise WireError(f"it reported {self._without_key(frame).strip().splitlines()[-1:] or ['nothing']!r:.300}")
+        return self._without_key(unpack(frame))
+
+    def _without_key(self, said: Any) -> Any:
+        """What a server says is recorded, and it may repeat the API key."""
+        if self._api_key is None:
+            return said
+        if isinstance(said, dict):
+            return {self._without_key(key): self._without_key(value) for key, value in said.items()}
+        if isinstance(said, list):
+            return [self._without_key(item) for item in said]
+        if isinstance(said, bytes):
+            return said.replace(self._api_key.encode(), b"<API key>")
+        return said.replace(self._api_key, "<API key>") if isinstance(said, str) else said
 
     @contextlib.contextmanager
     def _attempt(self, stage: str, timeout: float) -> Iterator[None]:
@@ -130,7 +156,7 @@ class Connection(abc.ABC):
                     "policy_timeout", f"{self._address} was silent for {timeout:.3g} s while {stage}."
                 ) from None
             kind = "episode_error" if isinstance(error, WireError) else "server_unreachable"
-            raise ServerError(kind, f"{self._address} failed while {stage}: {error}.") from error
+            raise ServerError(kind, self._without_key(f"{self._address} failed while {stage}: {error}.")) from None
         finally:
             watchdog.cancel()
 

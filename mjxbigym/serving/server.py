@@ -6,9 +6,11 @@ import logging
 import threading
 import time
 import uuid
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from websockets.exceptions import ConnectionClosed
@@ -16,23 +18,57 @@ from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
-from mjxbigym.protocol import CAMERAS
-from mjxbigym.serving.client import LOONGFORGE_VERSION
+from mjxbigym.serving.client import LOONGFORGE_VERSION, QUIET
 from mjxbigym.serving.codec import MOST_BYTES, WireError, pack, unpack
-from mjxbigym.serving.mapping import plain_key
 
 _LOG = logging.getLogger(__name__)
-_QUIET = logging.getLogger(f"{__name__}.transport")  # it would log a traceback for every probe of the port
-_QUIET.disabled = True
+_MOST_EPISODES = 1024  # that are remembered at once
+
+Memory = TypeVar("Memory")
+
+
+@dataclass(frozen=True)
+class Question:
+    """One request for actions. Its images and its state are not yet checked."""
+
+    episode: str
+    step: int | None
+    seed: int
+    images: Sequence[object]
+    state: object
+    prompt: str = ""
+
+
+class OpenEpisodes(Generic[Memory]):
+    """What a model remembers of each episode. When too many are open, the one silent for longest is forgotten."""
+
+    def __init__(self) -> None:
+        self._memories = OrderedDict[str, Memory]()
+
+    def recall(self, question: Question) -> Memory | None:
+        """Return None if the question begins an episode."""
+        if question.step and question.episode not in self._memories:
+            raise WireError("this episode's earlier steps are not known here; an episode keeps to one connection")
+        return None if question.step == 0 else self._memories.get(question.episode)
+
+    def keep(self, episode: str, memory: Memory) -> None:
+        self._memories[episode] = memory
+        self._memories.move_to_end(episode)
+        if len(self._memories) > _MOST_EPISODES:
+            self._memories.popitem(last=False)
+
+    def forget(self, episode: str) -> None:
+        self._memories.pop(episode, None)
 
 
 class Model(Protocol):
     """It is called by one connection at a time."""
 
     metadata: dict[str, Any]
+    keys: list[str]  # of its images and then its state, by openpi's protocol
 
-    def predict(self, episode: str, step: int | None, seed: int, images: Sequence[object], state: object) -> np.ndarray:
-        """Physical actions [rows, A]. Step 0, or an episode that it does not know, begins one."""
+    def predict(self, question: Question) -> np.ndarray:
+        """Return actions [rows, A]. Step 0, or an episode that it does not know, begins one."""
 
     def forget(self, episode: str) -> None: ...
 
@@ -64,11 +100,11 @@ class _Service:
                 connection.close(CloseCode.INTERNAL_ERROR)
 
     def _answer_openpi(self, request: dict[Any, Any], own: str) -> dict[str, Any]:
-        keys = [plain_key(name) for name in (*CAMERAS, "state")]
+        keys = self._model.keys
         if missing := [key for key in keys if key not in request]:
             raise WireError(f"it lacks {', '.join(missing)}")
         *images, state = (request[key] for key in keys)
-        actions, milliseconds = self._predict(request, own, images, state)
+        actions, milliseconds = self._predict(request, own, images, state, _field(request, "prompt", ""))
         return {"actions": actions, "server_timing": {"infer_ms": milliseconds}}
 
     def _answer_loongforge(self, request: dict[Any, Any], own: str) -> dict[str, Any]:
@@ -107,14 +143,14 @@ class _Service:
         return {"actions": actions[:rows], "inference_latency_ms": milliseconds, "request_id": name}
 
     def _predict(
-        self, fields: dict[Any, Any], own: str, images: Sequence[object], state: object
+        self, fields: dict[Any, Any], own: str, images: Sequence[object], state: object, prompt: str = ""
     ) -> tuple[np.ndarray, float]:
         episode, seed = own + _field(fields, "episode_id", "default"), _field(fields, "seed", 0) % 2**32
         step = _field(fields, "episode_step", 0) if "episode_step" in fields else None
         with self._lock:
             started = time.perf_counter()
             try:
-                actions = self._model.predict(episode, step, seed, images, state)
+                actions = self._model.predict(Question(episode, step, seed, images, state, prompt))
             except WireError:
                 raise
             except Exception as error:
@@ -141,7 +177,7 @@ def serving(model: Model, protocol: str, host: str, ports: Sequence[int]) -> Ite
                     compression=None,
                     ping_interval=None,
                     close_timeout=1,
-                    logger=_QUIET,
+                    logger=QUIET,
                 )
             )
             for port in ports

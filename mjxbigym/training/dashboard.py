@@ -1,6 +1,7 @@
 """Weights & Biases. It only mirrors the run's own files, so none of its failures stops a run."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,15 @@ class Dashboard:
         self._run = run
         self._env = filmed_in
         self._lanes: Lanes | None = None
+        self._step = -1
 
     def log(self, budget: Budget, values: Mapping[str, object]) -> None:
+        """Each row gets a step of its own, or wandb would merge them. It ignores steps that a resumed run repeats."""
         if self._run is not None:
-            with _forgiven("log to wandb"):  # the server ignores steps that a resumed run takes again
-                self._run.log({"interactions": budget.interactions, "updates": budget.updates, **values}, budget.spent)
+            self._step = max(budget.spent, self._step + 1)
+            row = {"interactions": budget.interactions, "updates": budget.updates, **values}
+            with _forgiven("log to wandb"):
+                self._run.log(row, self._step, commit=True)
 
     def film(self, budget: Budget, actor: Actor, weights: Weights) -> None:
         """At some checkpoints, film one episode that nothing learns from."""
@@ -68,7 +73,7 @@ def _start(config: WandbConfig, record: RunRecord, folder: Path) -> Any:
     import wandb
 
     for mode in dict.fromkeys([config.mode, "offline"]):
-        with _forgiven("reach wandb, so it logs offline for `wandb sync`" if mode == "online" else "start wandb"):
+        with _forgiven("reach wandb, so it logs offline" if mode == "online" else "start wandb"):
             if mode == "online":  # if `init` itself found no server, it would keep the id from an offline run
                 requests.head(wandb.setup().settings.base_url, timeout=_PATIENCE)
             settings: dict[str, Any] = {
@@ -76,7 +81,7 @@ def _start(config: WandbConfig, record: RunRecord, folder: Path) -> Any:
                 "resume": "allow" if mode == "online" else None,
                 **dict.fromkeys(("init_timeout", "login_timeout", "finish_timeout"), _PATIENCE),
             }
-            return wandb.init(
+            run = wandb.init(
                 entity=config.entity,
                 project=config.project,
                 group=config.group,
@@ -87,6 +92,10 @@ def _start(config: WandbConfig, record: RunRecord, folder: Path) -> Any:
                 reinit="create_new",
                 settings=wandb.Settings(console="off", **settings),
             )
+            run.define_metric("*", step_metric=record.budget_unit)
+            if mode == "offline":
+                say(f"To upload it later: wandb sync {shlex.quote(str(folder / 'wandb'))}/offline-run-*")
+            return run
     return None
 
 

@@ -93,7 +93,7 @@ def binding_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return bound | {
         "max_contacts": None,
         "agent": {key: None if key == "samples_per_pass" else value for key, value in settings["agent"].items()},
-        "demos": {key: value for key, value in settings["demos"].items() if key != "path"},
+        "demos": {key: settings["demos"][key] for key in ("source", "count")},
         "rollouts": settings["rollouts"] is not None,
     }
 

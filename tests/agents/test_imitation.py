@@ -49,7 +49,9 @@ def test_the_resnets_features_are_pytorchs(tmp_path):
 @pytest.mark.peers
 def test_the_imagenet_weights_give_pytorchs_features(tmp_path):
     path = resnet.locate_weights("imagenet")
-    subprocess.run([os.environ["PEER_PYTHON"], TESTS / "reference_outputs.py", path, tmp_path / "real.npz"], check=True)
+    subprocess.run(
+        [os.environ["PEERS"] + "/bin/python", TESTS / "reference_outputs.py", path, tmp_path / "real.npz"], check=True
+    )
     print("largest error", error := abs(features_with(path) - np.load(tmp_path / "real.npz")["features"]).max())
     assert error < 1e-4
 

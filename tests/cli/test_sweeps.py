@@ -1,6 +1,7 @@
 """Sweeps under each launcher, and Weights & Biases."""
 
 import gc
+import glob
 import itertools
 import re
 import shlex
@@ -16,6 +17,7 @@ from mjxbigym.protocol import MAIN_TASKS
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.record import RunRecord, find_runs
 from mjxbigym.training import dashboard
+from mjxbigym.training.config import WandbConfig
 from mjxbigym.training.trainer import Trainer
 
 pytestmark = pytest.mark.long
@@ -183,6 +185,20 @@ def test_each_job_has_its_own_wandb_run_which_is_closed_and_resumed(run, tmp_pat
     ]
     assert [step["updates"] for step in steps if "update/loss" in step] == list("12345")
     assert len(list(finished.glob("wandb/offline-run-*/files/media/videos/*.mp4"))) == 1
+
+
+def test_rows_of_one_step_all_reach_wandb_and_the_command_that_uploads_them_is_printed(
+    tmp_path, wandb_here, trained, said
+):
+    record = RunRecord.read(trained)
+    config = WandbConfig(**record.config["wandb"] | {"mode": "offline", "videos": False})
+    with dashboard.open_dashboard(config, record, tmp_path, None) as board:
+        for seed in range(3):
+            board.log(Budget(41, "interactions", 30, 30), {"episode/seed": seed})
+    (part,) = logged(tmp_path)
+    rows = [{"/".join(i.nested_key) or i.key: i.value_json for i in row.item} for row in part["history"]]
+    assert [(row["episode/seed"], row["interactions"]) for row in rows] == [("0", "30"), ("1", "30"), ("2", "30")]
+    assert len(glob.glob(said().partition("wandb sync ")[2].strip())) == 1  # noqa: PTH207
 
 
 @pytest.mark.parametrize("key", [None, "0" * 40], ids=["no login", "no network"])

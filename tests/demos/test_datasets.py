@@ -1,98 +1,29 @@
 """Exporting datasets, and reading them in every form that upstream's may take."""
 
-import contextlib
 import dataclasses
-import functools
-import hashlib
-import http.server
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
-import threading
-import urllib.parse
 
 import imageio.v3 as imageio
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import OWN_AGENTS, TESTS, only_run
+from commands import OWN_AGENTS, only_run
+from exports import DISHWASHER, REACH, STARTS, assert_same, change_json, change_tables, export_to, made, read, replaced
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import mjxbigym
-from mjxbigym.cli.demos.actions import DemosCommand, handle_task
-from mjxbigym.demos.datasets import download, export
-from mjxbigym.demos.datasets.reading import STATES_DIGEST
+from mjxbigym.demos.datasets.starts import STATES_DIGEST
 from mjxbigym.demos.sources import DemosConfig
-from mjxbigym.demos.store import scripted_demos
 from mjxbigym.demos.verification import replay_demos
 from mjxbigym.errors import UserError
-from mjxbigym.rollout.video import Film
 from mjxbigym.runs.record import RunRecord
 
-REACH, DISHWASHER = "reach_target_dual", "dishwasher_close"  # static props, lamps and 20 actions; joints and 21
-STARTS = "meta/episode_init_states.json"
-
-
-@functools.cache
-def made(task):
-    env = mjxbigym.make(task, 2, "native", "builtin")
-    return env, scripted_demos(env, 2)
-
-
-@pytest.fixture(scope="session")
-def exported(tmp_path_factory):
-    @functools.cache
-    def folder_of(task):
-        out = tmp_path_factory.mktemp("datasets")
-        demos = DemosConfig("scripted", 2, None)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(export, "_FILE_MEGABYTES", 0)  # a file for each episode
-            usual = {"rollouts": None, "film": Film(), "prompt": None, "jobs": 1, "wbc": "builtin"}
-            handle_task(
-                DemosCommand(action="export", task=task, demos=demos, image_size=28, out=str(out), **usual), task
-            )
-        return out / task
-
-    return folder_of
-
-
-@pytest.fixture
-def dataset(exported, tmp_path):
-    return shutil.copytree(exported(REACH), tmp_path / "data" / REACH)
-
-
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("datasets")]
-
-
-def read(folder, task=REACH, count=None):
-    return DemosConfig("human", count, str(folder)).load(made(task)[0])
-
-
-def assert_same(found, expected, atol=0):
-    for ours, theirs in zip(found, expected, strict=True):
-        for field in dataclasses.fields(ours):
-            assert_allclose(
-                getattr(ours, field.name), getattr(theirs, field.name), rtol=0, atol=atol, err_msg=field.name
-            )
-
-
-def change_tables(folder, change):
-    for path in folder.glob("data/*/*.parquet"):
-        pq.write_table(change(pq.read_table(path)), path)
-
-
-def change_json(path, change):
-    change(document := json.loads(path.read_bytes()))
-    path.write_text(json.dumps(document))
-
-
-def replaced(table, name, values):
-    return table.set_column(table.column_names.index(name), name, pa.array(values))
 
 
 @pytest.mark.parametrize("task", [REACH, DISHWASHER])
@@ -122,9 +53,10 @@ def test_rows_are_laid_out_as_upstreams_and_a_shift_by_one_is_noticed(dataset):
     stats = json.loads((dataset / "meta/stats.json").read_text())
     for name, values in (("observation.images.head", head), ("action", np.array(tables["action"]))):
         expected = [values.min(0), values.max(0), values.mean(0), values.std(0), np.quantile(values, 0.99, axis=0)]
-        assert_allclose(
-            [np.ravel(stats[name][kind]) for kind in ("min", "max", "mean", "std", "q99")], expected, atol=1e-6
-        )
+        found = [np.ravel(stats[name][kind]) for kind in ("min", "max", "mean", "std", "q99")]
+        varies = np.ptp(np.quantile(values, [0.01, 0.99], axis=0), axis=0) > 1e-6  # the others are widened
+        assert varies.mean() > 0.5
+        assert_allclose(np.array(found)[:, varies], np.array(expected)[:, varies], atol=1e-6)
 
     change_tables(dataset, lambda table: replaced(table, "action", np.roll(table["action"].to_pylist(), 1, 0).tolist()))
     shifted, snapshots = read(dataset)
@@ -317,7 +249,11 @@ FAULTS = {
         folder / "metadata.json", lambda metadata: metadata["action_stats"]["min"].__setitem__(0, None)
     ),
     "it is not valid JSON (Expecting value: line 1": lambda folder: (folder / "metadata.json").write_text("// mine"),
-    "Point demos.path at": lambda folder: (folder / "metadata.json").unlink(),
+    "which LeRobot's tools leave out": lambda folder: (folder / "metadata.json").unlink(),
+    "Point demos.path at": shutil.rmtree,
+    "has lost or repeated frames": lambda folder: change_tables(
+        folder, lambda table: replaced(table, "frame_index", 2 * np.arange(len(table)))
+    ),
 }
 
 
@@ -330,15 +266,46 @@ def test_a_fault_gets_one_message_with_its_cause_and_fix(dataset, message):
     assert "\n" not in str(refusal.value)
 
 
-def test_episodes_that_were_numbered_afresh_keep_their_seeds_or_are_refused(dataset):
-    """As after LeRobot's tool has deleted the first, and our side files have been copied back."""
+@pytest.mark.parametrize("is_upstreams", [False, True])
+def test_episodes_that_were_numbered_afresh_keep_their_seeds_or_are_refused(dataset, is_upstreams):
+    """As after LeRobot's tools have reordered, merged or deleted some, and the side files have been copied back."""
+    first, second = made(REACH)[1]
+    starts = json.loads((dataset / STARTS).read_text())["episodes"]
+
+    def write_starts(name, *own):
+        (dataset / name).write_text(json.dumps({"episodes": dict(enumerate(own))}))
+
+    if is_upstreams:  # whose episodes differ in their first row, since the operator took control at any time
+        for number, start in starts.items():
+            del start[STATES_DIGEST]
+            start["arrays"]["init_qpos"]["data"][0] = float(number)
+        change_tables(dataset, lambda table: replaced(table, "full_qpos", _begun_at_its_number(table)))
+    change_tables(dataset, lambda table: replaced(table, "episode_index", 1 - np.array(table["episode_index"])))
+    write_starts(STARTS, starts["0"], starts["1"])
+    assert [demo.seed for demo in read(dataset)[0]] == [second.seed, first.seed]
+
+    write_starts(STARTS, starts["0"])
+    with pytest.raises(
+        UserError, match=r"Episode 0 of .* it is not known which seed is its own. If datasets were merged"
+    ):
+        read(dataset)
+    write_starts(STARTS.replace(".json", "_2.json"), starts["1"])
+    assert [demo.seed for demo in read(dataset)[0]] == [second.seed, first.seed]
+
     (dataset / "data/chunk-000/file-000.parquet").unlink()
-    change_tables(dataset, lambda table: replaced(table, "episode_index", [0] * len(table)))
-    (second,) = made(REACH)[1][1:]
     change_json(dataset / "meta/info.json", lambda info: info.update(total_frames=len(second) + 1))
-    assert_same(read(dataset)[0], [second])
-    change_json(dataset / STARTS, lambda starts: [start.pop(STATES_DIGEST) for start in starts["episodes"].values()])
-    with pytest.raises(UserError, match="not known which belongs to which"):
+    assert [demo.seed for demo in read(dataset)[0]] == [second.seed]
+
+
+def _begun_at_its_number(table):
+    qpos = table["full_qpos"].to_pylist()
+    qpos[0][0] = float(table["episode_index"][0].as_py())
+    return qpos
+
+
+def test_another_exports_side_files_give_no_episode_a_seed(dataset):
+    change_json(dataset / STARTS, lambda starts: starts["episodes"]["1"].update({STATES_DIGEST: "another's"}))
+    with pytest.raises(UserError, match=r"Episode 1 of .* not known which seed"):
         read(dataset)
 
 
@@ -381,89 +348,38 @@ def test_a_run_on_an_export_says_that_it_is_scripted_and_rollouts_export_too(run
     assert run(*rollouts, "demos=human", "demos.path=datasets").splitlines()[-1].split()[2:] == ["0", "3"]
 
 
-@contextlib.contextmanager
-def hub(folder, asked, withheld):
-    """Serves `folder` as the dataset's repository. It drops the first transfer of each data file half-way."""
-    files = {f"{folder.name}/{p.relative_to(folder)}": p.read_bytes() for p in sorted(folder.rglob("*")) if p.is_file()}
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.do_GET()
-
-        def do_GET(self):
-            path = urllib.parse.unquote(urllib.parse.urlsplit(self.path).path)
-            name = path.removeprefix(f"/datasets/{download.REPOSITORY}/resolve/{download.REVISION}/")
-            listing = [{"type": "file", "path": key, "size": len(data), "oid": "0"} for key, data in files.items()]
-            is_tree = path == f"/api/datasets/{download.REPOSITORY}/tree/{download.REVISION}/{folder.name}"
-            if not is_tree and (name not in files or name in withheld):
-                return self.send_error(403)
-            body = json.dumps(listing).encode() if is_tree else files[name]
-            first = int(self.headers.get("Range", "bytes=0-")[6:-1])
-            self.send_response(206 if first else 200)
-            headers = {
-                "ETag": hashlib.sha1(body).hexdigest(),
-                "X-Repo-Commit": download.REVISION,
-                "Content-Length": len(body) - first,
-            }
-            for key, value in headers.items():
-                self.send_header(key, str(value))
-            self.end_headers()
-            if self.command == "GET":
-                dropped = name.startswith(f"{folder.name}/data") and name not in asked
-                asked.append(name)
-                self.wfile.write(body[first : len(body) // 2 if dropped else None])
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+@pytest.mark.parametrize(("layout", "version"), [("pi05", "v3.0"), ("upstream", "v2.1"), ("pi05", "v2.1")])
+def test_every_layout_and_version_reads_back_as_the_same_episodes(exported, layout, version):
+    assert_same(read(exported(REACH, layout=layout, lerobot=version))[0], made(REACH)[1], atol=1e-6)
 
 
-def test_the_download_outlasts_interruptions_and_then_needs_no_network(dataset, tmp_path, monkeypatch):
-    env, demos = made(REACH)
-    monkeypatch.setenv("MJXBIGYM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-    monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda _: None)  # between its attempts
-    human = DemosConfig("human", 2, None)
-    asked = []
-    withheld = {f"{REACH}/meta/info.json"}
-    with hub(dataset, asked, withheld) as address:
-        monkeypatch.setenv("HF_ENDPOINT", address)
-        with pytest.raises(UserError, match="The same command continues the download"):
-            human.load(env)
-        assert asked.count(f"{REACH}/data/chunk-000/file-001.parquet") == 2
-        asked.clear()
-        withheld.clear()
-        assert_same(human.load(env)[0], demos)
-        assert not [name for name in asked if name.startswith(f"{REACH}/data")]
-    assert_same(human.load(env)[0], demos)
-    copied = DemosConfig("human", 2, str(shutil.copytree(download.fetch(REACH), tmp_path / "copied")))
-    assert copied.describe(env.task) == human.describe(env.task)
-    with_wider_ranges(tmp_path / "copied")
-    assert copied.describe(env.task)["revision"] == "local"
-    with pytest.raises(UserError, match="Without a network, copy that folder here"):
-        download.fetch("move_plate")
+def test_the_pi05_layout_has_physical_actions_and_each_arm_angle_at_its_actions_index(exported):
+    folder = exported(REACH, layout="pi05", lerobot="v2.1")
+    ours = pq.read_table(folder / "data/chunk-000/episode_000001.parquet").to_pydict()
+    usual = pq.read_table(exported(REACH) / "data/chunk-000/file-001.parquet").to_pydict()
+    assert ours["action"] == usual["raw_outer_action"]
+    order = [7, 8, 16, 17, *range(7), *range(9, 16), *range(18, 50)]  # the paper's
+    assert_array_equal(ours["observation.state"], np.array(usual["observation.state"])[:, order])
+    names = json.loads((folder / "meta/info.json").read_text())["features"]["action"]["names"]
+    assert [names[slot] for slot in (2, 4, 17, 18)] == [
+        "base_height",
+        "left_shoulder_pitch_joint",
+        "right_wrist_yaw_joint",
+        "left_gripper",
+    ]
 
 
-@pytest.mark.peers
-def test_lerobot_opens_our_export_and_we_read_what_it_writes(dataset, tmp_path):
-    """`lerobot_copy.py` reads every frame with LeRobot, and writes them again with its own writer."""
-    subprocess.run(
-        [os.environ["PEER_PYTHON"], TESTS / "lerobot_copy.py", dataset, tmp_path / "copy", tmp_path / "seen.npz"],
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")},
-        check=True,
-    )
-    (env, demos) = made(REACH)
-    seen = np.load(tmp_path / "seen.npz")
-    assert_array_equal(seen["action"], np.concatenate([[*demo.action, demo.action[-1]] for demo in demos]))
-    small = env.replace(image_size=28)
-    drawn = np.concatenate([obs.rgb for demo in demos for obs in demo.render(small, small.observe, batch=16)])
-    assert_array_equal(seen["rgb"], drawn)
-    assert set(seen["task"]) == {"Reach the two targets, one with each wrist."}
-    assert_allclose(seen["our_mean"], seen["their_mean"], atol=1e-5)
-    for name in ("metadata.json", "meta/alignment.json", STARTS):
-        shutil.copy(dataset / name, tmp_path / "copy" / name)
-    assert_same(read(tmp_path / "copy")[0], demos)
+def test_no_statistic_that_lerobot_divides_by_is_zero(dataset):
+    stats = json.loads((dataset / "meta/stats.json").read_text())
+    for own in (stats["action"], stats["observation.state"]):
+        spreads = [np.subtract(own[high], own[low]) for low, high in (("min", "max"), ("q01", "q99"), ("q10", "q90"))]
+        assert np.min([own["std"], *spreads]) >= 1e-6
+    assert stats["action"]["std"][-1] == 0.01  # the gripper is never used
+
+
+def test_an_export_of_a_dataset_keeps_its_prompt_and_its_settings(dataset, tmp_path):
+    pq.write_table(pa.table({"task_index": [0], "__index_level_0__": ["Touch both."]}), dataset / "meta/tasks.parquet")
+    change_json(dataset / "metadata.json", lambda metadata: metadata.update(env_config={"theirs": 1}))
+    again = export_to(tmp_path / "again", REACH, DemosConfig("human", 1, str(dataset)), lerobot="v2.1")
+    assert json.loads((again / "meta/tasks.jsonl").read_text()) == {"task_index": 0, "task": "Touch both."}
+    assert json.loads((again / "metadata.json").read_text())["env_config"] == {"theirs": 1}

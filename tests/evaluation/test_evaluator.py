@@ -11,7 +11,8 @@ from commands import (
     rows_of,
 )
 
-from mjxbigym.evaluation import writer
+from mjxbigym.evaluation import videos
+from mjxbigym.protocol import MAIN_TASKS
 from mjxbigym.runs.checkpoints import Checkpoints
 from mjxbigym.runs.record import RunRecord
 from mjxbigym.sim.engines.native import NativeEngine
@@ -90,7 +91,7 @@ def test_an_evaluation_resumes_by_episode_and_sets_a_retrained_runs_results_asid
 
 @pytest.mark.long
 def test_a_video_that_cannot_be_written_loses_no_result(run, tmp_path, short_episodes, monkeypatch):
-    monkeypatch.setattr(writer, "write_video", lambda *_: 1 / 0)
+    monkeypatch.setattr(videos, "write_video", lambda *_: 1 / 0)
     run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=3", "recorded_episodes=2")
     rows = rows_of(tmp_path / "scores" / "results.jsonl")
     assert [(row["replay_path"], bool(row["trace_path"])) for row in rows] == [
@@ -142,3 +143,19 @@ def test_ctrl_c_during_a_step_is_an_interruption_and_not_a_crash(run, monkeypatc
 
     monkeypatch.setattr(NativeEngine, "_load", interrupted_once)
     assert run("evaluate", "policy=idle", "task=reach_target_single", "wbc=builtin", "episodes=1") == 130
+
+
+def test_a_list_of_tasks_or_the_main_nine_is_one_command(run, trained, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("mjxbigym.evaluation.evaluator.make_env", lambda _, task: asked.append(task.name))
+    monkeypatch.setattr("mjxbigym.evaluation.evaluator.baseline_job", lambda *_: None)
+    monkeypatch.setattr("mjxbigym.evaluation.evaluator.evaluate", lambda _, batches: list(batches) and 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run("evaluate", "policy=idle", "task=[flip_cup,main,pick_box]")
+    assert asked == ["flip_cup", *MAIN_TASKS]
+    assert "Unknown task 'mop'" in run("evaluate", "policy=idle", "task=[flip_cup,mop]")
+    assert "a list of names" in run("evaluate", "policy=idle", "task=[]")
+    assert "no run of flip_cup" in run("evaluate", f"runs={trained}", "task=[flip_cup,reach_target_single]")
+    (tmp_path / "flip_cup.py").write_text("class Policy: pass")
+    program = ["policy=program", "policy.path={task}.py", "task=[flip_cup,pick_box]"]
+    assert "There is no program pick_box.py" in run("evaluate", *program)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -24,7 +25,7 @@ from mjxbigym.evaluation.writer import ResultWriter
 from mjxbigym.policies.served import Trained
 from mjxbigym.runs.budget import Budget
 from mjxbigym.runs.checkpoints import Checkpoints
-from mjxbigym.serving.server import serving
+from mjxbigym.serving.server import Question, serving
 from mjxbigym.types import Weights
 
 pytestmark = pytest.mark.long
@@ -101,7 +102,10 @@ def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_pr
     with loongforge_server(model) as url:
         command = [*REMOTE, f"policy.url={url}", "policy.protocol=loongforge", "mapping=pi05"]
         assert "has no prompt for easy" in run(*command)
-        assert "5.0% of the action values were clipped" in run(*command, "policy.mapping.prompt='Go, now.'")
+        command.append("policy.mapping.prompt='Go, now.'")
+        assert "do not show whether its arm actions are angles, or offsets" in run(*command)
+        asked.clear()
+        assert "5.0% of the action values were clipped" in run(*command, "policy.mapping.arm_actions=relative")
     env = mjxbigym.make(EASY[0].removeprefix("task="), wbc="builtin")
     for _, episode in played:
         expected = standing(None, len(episode))
@@ -109,8 +113,8 @@ def test_pi05_gets_its_inputs_and_16_rows_count_from_the_state_that_they_were_pr
         expected[:, 7] = -0.01 * np.arange(len(episode))
         assert_allclose(env.denormalize_action(episode.action), expected, atol=1e-5)
         assert episode.qpos[-1, 24] < -0.4
-    assert len({payload["episode_id"] for payload in asked}) == 5  # one was the trial request's
-    assert sorted(payload["episode_step"] for payload in asked) == [0] * 5 + [16] * 4 + [32] * 4 + [48] * 4
+    assert len({payload["episode_id"] for payload in asked}) == 6  # two were trials
+    assert sorted(payload["episode_step"] for payload in asked) == [0] * 6 + [16] * 4 + [32] * 4 + [48] * 4
     first = env.observe(env.reset([620000]))
     (sent,) = [p for p in asked if p["episode_step"] == 0 and (p["images"][0] != first.rgb[0, 0]).mean() < 1e-3][:1]
     assert (np.stack(sent["images"]) != np.array(first.rgb[0])[[0, 2, 1]]).mean() < 1e-3
@@ -191,7 +195,7 @@ def test_a_mock_a_mistyped_mapping_or_a_dead_server_takes_nothing_from_a_real_sc
     served(crouching, "policy.checkpoint=2", mock=True)
     assert "trial request" in served(standing, "policy.checkpoint=2", "policy.mapping.actions_key=action")
     calls = iter(range(10**6))
-    failing = lambda seen: standing(seen) * np.float32(np.nan if next(calls) > 1 else 1)  # noqa: E731
+    failing = lambda seen: standing(seen) * np.float32(np.nan if next(calls) > 2 else 1)  # noqa: E731
     assert "could not be scored" in served(failing, "policy.checkpoint=2", "policy.retries=0", ckpt_path="/b")
     assert desk.run("report") == before
     served(crouching, "policy.mapping.executed=10", ckpt_path="/a")
@@ -213,10 +217,10 @@ def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_
     def model(observation):
         number = next(calls)
         chunk = standing(observation, 10)
-        if number == 3 and fault == "raise":
+        if number == 4 and fault == "raise":
             raise RuntimeError("out of memory")
-        time.sleep({"hang": 0.7 * (number == 3), "slow": 0.2 * (0 < number < 4)}.get(fault, 0))
-        return chunk * np.float32(np.nan) if number == 3 and fault == "nan" else chunk
+        time.sleep({"hang": 0.7 * (number == 4), "slow": 0.2 * (1 < number < 5)}.get(fault, 0))
+        return chunk * np.float32(np.nan) if number == 4 and fault == "nan" else chunk
 
     with openpi_server(model) as url:
         command = [*REMOTE, f"policy.url={url}", *settings]
@@ -230,8 +234,8 @@ def test_a_servers_fault_is_no_failure_and_its_episode_is_played_again(run, tmp_
 
 
 def test_a_wrong_width_stops_the_evaluation_before_any_episode(run, tmp_path):
-    with openpi_server(lambda _: np.zeros((50, 32), np.float32)) as url:
-        assert "must be an array of shape (rows, 20), but are an array of shape (50, 32)" in run(
+    with openpi_server(lambda _: np.zeros((50, 7), np.float32)) as url:
+        assert "must be an array of shape (rows, 20), but are an array of shape (50, 7)" in run(
             *REMOTE, f"policy.url={url}"
         )
     assert not (tmp_path / "scores" / "results.jsonl").exists()
@@ -275,10 +279,85 @@ def test_a_command_is_started_on_loopback_logged_and_stopped(run, tmp_path):
     assert "Could not start it" in run(*REMOTE, "policy.label=x", 'policy.command="no-such-program {port}"')
 
 
+LAUNCHER = """
+import http.server, sys, yaml
+from servers import *
+config = yaml.safe_load(open(sys.argv[sys.argv.index("--config") + 1]))
+server = config["server"]
+print("Started with", server["host"], server["ckpt_path"], config["model"], flush=True)
+
+def model(payload):
+    print("Asked", payload["instructions"], payload["domain_id"], payload["unnorm_key"], flush=True)
+    return np.pad(standing(payload), ((0, 0), (0, 12)))
+
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+with loongforge_server(model, {"ckpt_path": server["ckpt_path"]}, server["port"]):
+    http.server.HTTPServer((server["host"], server["health_port"]), Health).serve_forever()
+"""
+
+
+def test_a_launcher_that_takes_only_a_config_is_started_once_for_several_tasks(run, tmp_path, monkeypatch):
+    """Its model pads its actions, and wants two fields of its own."""
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    (tmp_path / "launch.py").write_text(LAUNCHER)
+    other = (TESTS / "easy_task.py").read_text().replace('"easy"', '"other"').replace("Be near", "Stay by")
+    (tmp_path / "other.py").write_text(other)
+    log = tmp_path / "scores" / "policy_server.log"
+
+    def starts(checkpoint_path, *settings):
+        log.unlink(missing_ok=True)
+        config = f"model: {{name: pi05}}\nserver: {{host: 0.0.0.0, port: 1, ckpt_path: '{checkpoint_path}'}}"
+        (tmp_path / "mine.yaml").write_text(config)
+        command = f"{shlex.quote(sys.executable)} launch.py --config {{config}}"
+        settings += (f"task=[{TESTS / 'easy_task.py'},other.py]", "episodes=2", f"policy.command={command}")
+        settings += ("policy.server_config=mine.yaml", "policy.mapping.extra={domain_id:3,unnorm_key:g1}")
+        assert "Success (%)" in run(*REMOTE, "policy.protocol=loongforge", *settings)
+        return re.findall("Started with 127.0.0.1 (.*) {'name': 'pi05'}", log.read_text())
+
+    assert starts("/m/{checkpoint}", "policy.checkpoint=[1,2]") == ["/m/1", "/m/2"]
+    assert set(re.findall("Asked (.*)", log.read_text())) == {
+        f"['{go} the sphere.'] 3 g1" for go in ("Be near", "Stay by")
+    }
+    scored = [(row["task"], row["checkpoint"]) for row in results(tmp_path)]
+    assert len(scored) == 2 * len(set(scored)) == 8
+    assert starts("/m/{task}", "policy.label=each") == ["/m/easy", "/m/other"]
+
+
+def test_an_api_key_is_sent_and_appears_nowhere_even_if_the_server_repeats_it(run, tmp_path, monkeypatch, said, caplog):
+    key = "sk-0123456789"
+    calls = iter(range(10**6))
+
+    def guard(connection, request):
+        return None if request.headers.get("Authorization") == f"Api-Key {key}" else connection.respond(401, "No")
+
+    def model(observation):
+        if next(calls) == 3:
+            raise RuntimeError(f"the quota of {key} is spent")
+        return standing(observation)
+
+    caplog.set_level("DEBUG", "websockets.client")
+    with openpi_server(model, {"user": [key]}, process_request=guard) as url:
+        command = [*REMOTE, f"policy.url={url}"]
+        assert "answered 401, so it may want an API key" in run(*command)
+        monkeypatch.setenv("MY_KEY", "another")
+        assert "does not accept the API key" in run(*command, "policy.api_key_variable=MY_KEY")
+        monkeypatch.setenv("MY_KEY", f"{key}\n")
+        printed = run(*command, "policy.api_key_variable=MY_KEY")
+        assert "Success (%)" in printed
+        printed += run(*command, f"policy.api_key_variable={key}") + run(*command, f"policy.api_key={key}")
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()).decode(errors="replace")
+    assert "the quota of <API key> is spent" in stored
+    assert key not in printed + said() + stored + caplog.text
+
+
 def test_a_started_server_stops_when_its_parent_is_killed(tmp_path):
     script = (
         "import os, pathlib, time; from mjxbigym.serving.launch import Launched\n"
-        "with Launched('sh -c \"sleep 99 & echo $! > pid; wait\"', 1, pathlib.Path('log')).running():\n"
+        "with Launched('sh -c \"sleep 99 & echo $! > pid; wait\"', pathlib.Path('log')).running():\n"
         "    while not os.path.exists('pid'): time.sleep(0.01)\n"
         "    time.sleep(0.1); os.kill(os.getpid(), 9)"
     )
@@ -302,6 +381,12 @@ def test_a_started_server_stops_when_its_parent_is_killed(tmp_path):
         ("policy.url=ws://a policy.mapping.cameras=[top]", "Unknown camera 'top'"),
         ("policy.url=ws://a policy.mapping.state_order=[50]", "indices from 0 to 49"),
         ("policy.url=ws://a policy.timeout=5", "Unknown setting 'policy.timeout'"),
+        ("policy.url=ws://a policy.mapping.extra={state:1}", "fields that a request does not have yet"),
+        ("policy.url=ws://a policy.mapping.image_size=big", "image_size must be a whole number"),
+        ("policy.url=ws://a policy.dataset=nowhere", "Point policy.dataset at the data of easy"),
+        ("policy.url=ws://a policy.api_key_variable=sk-123", "The one that it names is not set"),
+        ("policy.command='{config}'", "goes with a {config}"),
+        ("policy.command='{config}' policy.server_config=none.yaml", "Cannot read policy.server_config"),
         ("policy.command=serve", "Give policy.command a {port}"),
         ("policy.command='{port}' policy.checkpoint=[1,2]", "has no {checkpoint}"),
     ],
@@ -333,5 +418,5 @@ print(np.__version__[0], client.get_server_metadata()["action_dim"], replies[1][
     assert said.stdout.startswith("1 20 "), said.stderr
     model = Trained(trained, None)
     black = [np.zeros((84, 84, 3), np.uint8)] * 3
-    expected = [model.predict("e", None, 0, black, np.zeros(50)) for _ in range(2)]
+    expected = [model.predict(Question("e", None, 0, black, np.zeros(50))) for _ in range(2)]
     assert_array_equal(np.float32(json.loads(said.stdout[5:])), expected[1])

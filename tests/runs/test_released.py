@@ -19,9 +19,9 @@ pytestmark = pytest.mark.long
 EASY = ["task=easy_task.py", "preset=quick", "wbc=builtin", "demos.count=2", *OWN_AGENTS]
 QUIETLY = ["video=false", "trace=false"]
 AS_RELEASED = [
-    ["easy", "counting (quick-cc6aa1)", "7 updates", "1", "20", "50.0"],
+    ["easy", "counting (quick)", "7 updates", "1", "20", "50.0"],
     ["easy", "idle", "none", "1", "4", "50.0"],
-    ["reach_target_single", "cqn_as (quick-33877d)", "5 interactions", "1", "5", "0.0"],
+    ["reach_target_single", "cqn_as (quick)", "5 interactions", "1", "5", "0.0"],
 ]
 
 

@@ -29,7 +29,7 @@ IMAGES = list(np.arange(72, dtype=np.uint8).reshape(3, 2, 4, 3))
 STATE = np.arange(50, dtype=np.float32) / 64
 CHUNK = np.arange(80, dtype=np.float32).reshape(4, 20) / 128
 PROMPT = "Close the top drawer of the kitchen cabinet."
-PLAIN = MappingConfig(**OmegaConf.to_container(OmegaConf.load(CONF / "mapping" / "plain.yaml")))
+PLAIN = MappingConfig(**OmegaConf.to_container(OmegaConf.load(CONF / "mapping" / "auto.yaml"))).resolved()
 QUERY = Query(dict(zip(PLAIN.image_keys.values(), IMAGES, strict=True)), STATE, PROMPT, "ep0", 0, 7)
 
 
@@ -166,9 +166,11 @@ def spoilt(message, count, seed=0):
 class Checked:
     metadata = {"ckpt_path": "test"}  # noqa: RUF012
 
-    def predict(self, episode, step, seed, images, state):
-        check_observation(images, state, 2, 50)
-        if seed == 13:
+    keys = PLAIN.keys
+
+    def predict(self, question):
+        check_observation(question.images, question.state, 2, 50)
+        if question.seed == 13:
             raise KeyError("a secret of the server's")
         return CHUNK
 
@@ -300,3 +302,17 @@ def test_the_state_is_permuted_as_for_the_papers_pi05():
         np.stack(IMAGES)
     )
     assert_equal(images, {"observation/left_wrist": IMAGES[2].transpose(2, 0, 1) / np.float32(255)})
+
+
+def test_the_defaults_in_python_are_those_of_the_command_line():
+    assert MappingConfig().resolved() == PLAIN
+
+
+@pytest.mark.parametrize(("width", "size", "fits"), [(32, 20, True), (32, 21, True), (21, 20, False), (20, 21, False)])
+def test_padding_is_cut_off_but_another_tasks_actions_are_refused(width, size, fits):
+    reply = np.arange(2 * width, dtype=np.float32).reshape(2, width)
+    if fits:
+        assert_array_equal(PLAIN.chunk(reply, STATE, size), reply[:, :size])
+    else:
+        with pytest.raises(WireError, match=f"shape \\(rows, {size}\\)"):
+            PLAIN.chunk(reply, STATE, size)

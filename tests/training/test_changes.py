@@ -47,7 +47,7 @@ def test_an_agent_that_learns_by_other_code_is_neither_finished_nor_averaged(des
     assert len(find_runs(desk.folder)) == 1
     assert desk.train("seed=2") == desk.train("on_change=retrain") == desk.train() == ""
     assert len(find_runs(desk.folder)) == 3
-    assert "departs from the protocol" in (table := desk.evaluate())
+    assert "All columns depart from the protocol" in (table := desk.evaluate())
     assert "paper:" not in table
     assert sorted((marks[:5], runs, score) for marks, runs, score in desk.cells()) == [
         ("code=", 1, 40),

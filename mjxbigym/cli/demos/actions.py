@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from mjxbigym.demos.datasets.export import export
+from mjxbigym.demos.datasets.export import Export, export
 from mjxbigym.demos.datasets.reading import Arrays
 from mjxbigym.demos.datasets.snapshots import to_snapshot
+from mjxbigym.demos.datasets.versions import WRITERS
 from mjxbigym.demos.sources import DemosConfig
 from mjxbigym.demos.store import cached_attempts
 from mjxbigym.demos.verification import first_states, replay_demos
@@ -18,7 +19,7 @@ from mjxbigym.protocol import IMAGE_SIZE, PROMPTS, Outcome
 from mjxbigym.rollout.video import Film, write_video
 from mjxbigym.runtime.identity import digest
 from mjxbigym.runtime.progress import say
-from mjxbigym.serving.mapping import MOST_PIXELS
+from mjxbigym.serving.mapping import EXPORT_LAYOUTS, MOST_PIXELS
 from mjxbigym.training.rollouts import find_rollouts
 
 Row = dict[str, object]  # of the table that the command prints
@@ -35,11 +36,15 @@ class DemosCommand(EnvConfig):
     film: Film
     image_size: int = IMAGE_SIZE
     prompt: str | None
+    layout: str = "upstream"
+    lerobot: str = "v3.0"
     jobs: int
     out: str | None
 
     def __post_init__(self) -> None:
         check_choice("action", self.action, ["make", "list", "verify", "show", "export"])
+        check_choice("layout", self.layout, EXPORT_LAYOUTS)
+        check_choice("lerobot", self.lerobot, WRITERS)
         check_count("jobs", self.jobs)
         check_count("demos.count", 1 if self.demos.count is None else self.demos.count)
         check_within("image_size", self.image_size, 8, MOST_PIXELS)
@@ -47,8 +52,9 @@ class DemosCommand(EnvConfig):
         self.require_usual_observations("Demonstrations are kept as states", but="image_size")
         if self.action != "verify" and self.engine not in ("auto", "native"):
             raise UserError("Demonstrations are always made on the native engine. engine= is for action=verify.")
-        if self.action != "export" and (self.image_size != IMAGE_SIZE or self.prompt is not None):
-            raise UserError("image_size= and prompt= are for action=export.")
+        of_exports = self.image_size, self.prompt, self.layout, self.lerobot
+        if self.action != "export" and of_exports != (IMAGE_SIZE, None, "upstream", "v3.0"):
+            raise UserError("layout=, lerobot=, image_size= and prompt= are for action=export.")
         if self.action != "show" and self.film != Film():
             raise UserError("The film settings are for action=show.")
         if self.action not in ("show", "export") and self.out is not None:
@@ -97,8 +103,12 @@ def _export(command: DemosCommand, env: Env, demos: Sequence[Episode], snapshots
         own = state.replace(physics=state.physics.replace(qpos=demo.qpos[0], qvel=demo.qvel[0]))
         whole.append(to_snapshot(own) | snapshot)
     folder = Path(command.out or "datasets").expanduser() / env.task.name
-    prompt = command.prompt or PROMPTS.get(env.task.name, env.task.description)
-    export(env, demos, whole, source, prompt, folder)
+    prompts, env_config = [PROMPTS.get(env.task.name, env.task.description)], None
+    if command.demos.source == "human":
+        dataset = command.demos.dataset(env.task)
+        prompts, env_config = dataset.prompts() or prompts, dataset.metadata.get("env_config")
+    prompt = command.prompt or prompts[0]
+    export(env, demos, whole, Export(source, prompt, command.layout, command.lerobot, env_config), folder)
     return {"Episodes": len(demos), "Prompt": prompt, "Dataset": folder}
 
 

@@ -1,21 +1,23 @@
-"""Writing episodes as a LeRobot v3 dataset in upstream's layout, with our images."""
+"""Writing episodes as a LeRobot dataset, with our images."""
 
 import io
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL import Image
 
 from mjxbigym.demos.datasets import reading
 from mjxbigym.demos.datasets.reading import STATE, Arrays
-from mjxbigym.demos.datasets.statistics import describe
+from mjxbigym.demos.datasets.starts import STATES_DIGEST, states_digest
+from mjxbigym.demos.datasets.statistics import describe, widened
+from mjxbigym.demos.datasets.versions import WRITERS, Writer
 from mjxbigym.env import Env, actions
 from mjxbigym.env.episode import Episode
 from mjxbigym.env.fingerprint import fingerprint
@@ -23,34 +25,43 @@ from mjxbigym.errors import UserError
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, WARMUP_STEPS
 from mjxbigym.runtime.files import partial_name
 from mjxbigym.runtime.progress import progress_bar
+from mjxbigym.serving.mapping import MappingConfig
 
 FORMAT_VERSION = 1
-_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-_FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
 _SHIFTED = ["action", "raw_outer_action", "reward", "discount", "demo", "is_expert"]
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _BATCH = 16
 
 
-def export(
-    env: Env, episodes: Sequence[Episode], snapshots: Sequence[Arrays], source: str, prompt: str, folder: Path
-) -> None:
-    """`source` says who or what played the episodes. The folder appears only once it is whole."""
+@dataclass(frozen=True)
+class Export:
+    """What an export says of itself."""
+
+    source: str  # who or what played the episodes
+    prompt: str
+    layout: str = "upstream"
+    version: str = "v3.0"
+    env_config: Any = None  # upstream's settings when it recorded them; ours unless given
+
+
+def export(env: Env, episodes: Sequence[Episode], snapshots: Sequence[Arrays], about: Export, folder: Path) -> None:
+    """The folder appears only once it is whole."""
     if folder.exists():
         raise UserError(f"{folder} exists already. Move it, or choose another out=.")
-    size = env.config.image_size
     partial = partial_name(folder)
+    mapping = MappingConfig(about.layout).resolved()
     try:
-        stats, features = _write_rows(env, episodes, prompt, size, partial)
-        _write_prompt(prompt, partial / "meta" / "tasks.parquet")
-        metadata = dataset_metadata(env, source)
+        _write_rows(env, episodes, mapping, WRITERS[about.version](partial, about.prompt))
+        metadata = dataset_metadata(env, about.source)
+        metadata["mjxbigym"]["layout"] = about.layout
+        metadata["env_config"] = about.env_config or vars(env.config)
+        if mapping.action_units == "physical":  # by these ranges, each action stands for itself
+            metadata["action_stats"] = {"min": [-1.0] * env.action_size, "max": [1.0] * env.action_size}
         starts = {str(n): _start(env, *pair) for n, pair in enumerate(zip(episodes, snapshots, strict=True))}
         doc = "Row k holds observation k and the step taken from it. An episode's last row repeats the step before."
         documents = {
             reading.METADATA: metadata,
             "meta/source_metadata.json": metadata,
-            reading.INFO: _info(episodes, features),
-            "meta/stats.json": stats,
             reading.ALIGNMENT: {
                 "action_alignment_version": reading.ALIGNMENT_VERSION,
                 "transition_keys": _SHIFTED,
@@ -67,46 +78,31 @@ def export(
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _write_rows(env: Env, episodes: Sequence[Episode], prompt: str, size: int, folder: Path) -> tuple[Any, Any]:
-    """The data files and the table of episodes. Returns the statistics and the features."""
-    listing = []
+def _write_rows(env: Env, episodes: Sequence[Episode], mapping: MappingConfig, writer: Writer) -> None:
     numbers = defaultdict(list)
     levels = dict.fromkeys(reading.IMAGES, np.zeros((3, 256), int))
-    file_number, first, writer = 0, 0, None
     with progress_bar(f"Exporting {env.task.name}", sum(len(episode) + 1 for episode in episodes), "frame") as bar:
         for number, episode in enumerate(episodes):
-            columns = _columns(env, episode, number, first)
+            columns = _columns(env, episode, number, writer.frames)
+            columns[STATE] = columns[STATE][:, mapping.state_indices(env.state_size, env.action_size)]
+            if mapping.action_units == "physical":
+                columns["action"] = columns["raw_outer_action"]
             images, counts = _images(env, episode)
-            table = pa.table(images | {name: _as_arrow(column) for name, column in columns.items()})
-            place = dict(zip(("chunk_index", "file_index"), divmod(file_number, _FILES_PER_CHUNK), strict=True))
-            (path := folder / _DATA_PATH.format(**place)).parent.mkdir(parents=True, exist_ok=True)
-            writer = writer or pq.ParquetWriter(path, table.schema)
-            writer.write_table(table)
-            if path.stat().st_size > _FILE_MEGABYTES * 2**20 or number == len(episodes) - 1:
-                writer = writer.close()
-                file_number = file_number + 1
-
-            stats = describe(columns, counts, len(table))
-            listing.append(
-                {"episode_index": number, "tasks": [prompt], "length": len(table)}
-                | {f"data/{key}": value for key, value in place.items()}
-                | {"dataset_from_index": first, "dataset_to_index": first + len(table)}
-                | {f"stats/{name}/{kind}": value for name, own in stats.items() for kind, value in own.items()}
-                | {"meta/episodes/chunk_index": 0, "meta/episodes/file_index": 0}
-            )
+            cells = {key: images[key] for key in mapping.keys[:-1]}
+            table = pa.table(cells | {name: _as_arrow(column) for name, column in columns.items()})
+            writer.add(table, describe(columns, counts, len(table)))
             levels = {name: levels[name] + counts[name] for name in levels}
             for name, column in columns.items():
                 numbers[name].append(column)
-            first += len(table)
             bar.update(len(table))
-    (path := folder / "meta/episodes/chunk-000/file-000.parquet").parent.mkdir(parents=True)
-    pq.write_table(pa.Table.from_pylist(listing), path)
-    features: dict[str, Any] = {
-        name: {"dtype": "image", "shape": [3, size, size], "names": ["channels", "height", "width"]}
-        for name in reading.IMAGES
-    }
+    image = {"dtype": "image", "shape": [3, *env.config.image_shape], "names": ["channels", "height", "width"]}
+    features: dict[str, Any] = dict.fromkeys(cells, image)
     features |= {name: {"dtype": c.dtype.name, "shape": [c.shape[1]], "names": None} for name, c in columns.items()}
-    return describe({name: np.concatenate(parts) for name, parts in numbers.items()}, levels, first), features
+    if mapping.action_units == "physical":  # LeRobot is told by name which actions are not to be relative
+        features["action"]["names"] = actions.slot_names(env.task.torso_pitch)
+    whole = {name: np.concatenate(parts) for name, parts in numbers.items()}
+    stats = describe(whole, levels, writer.frames)
+    writer.finish(features, stats | {name: widened(stats[name]) for name in (STATE, "action")})
 
 
 def step_columns(env: Env, episode: Episode) -> Arrays:
@@ -154,32 +150,6 @@ def _images(env: Env, episode: Episode) -> tuple[dict[str, pa.Array], Arrays]:
     return {name: pa.array(cells, _IMAGE) for name, cells in files.items()}, counts
 
 
-def _write_prompt(prompt: str, path: Path) -> None:
-    """LeRobot reads it with pandas, and expects the text to be the index."""
-    kinds = ("task_index", "int64", "int64"), ("task", "unicode", "object")
-    columns = [{"name": n, "field_name": n, "pandas_type": p, "numpy_type": t, "metadata": None} for n, p, t in kinds]
-    for_pandas = {"pandas": json.dumps({"index_columns": ["task"], "columns": columns})}
-    pq.write_table(pa.table({"task_index": [0], "task": [prompt]}, metadata=for_pandas), path)
-
-
-def _info(episodes: Sequence[Episode], features: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "codebase_version": "v3.0",
-        "robot_type": "g1_dex1",
-        "total_episodes": len(episodes),
-        "total_frames": sum(len(episode) + 1 for episode in episodes),
-        "total_tasks": 1,
-        "chunks_size": _FILES_PER_CHUNK,
-        "data_files_size_in_mb": _FILE_MEGABYTES,
-        "video_files_size_in_mb": 200,
-        "fps": CONTROL_HZ,
-        "splits": {"train": f"0:{len(episodes)}"},
-        "data_path": _DATA_PATH,
-        "video_path": None,
-        "features": features,
-    }
-
-
 def dataset_metadata(env: Env, source: str) -> dict[str, Any]:
     cameras = {"camera_keys": CAMERAS, "camera_shape": env.config.image_shape}
     controller = {"robot_model": "g1_dex1", "lowerbody_backend": "groot_wbc_g1", "base_action_mode": "lowerbody_cmd"}
@@ -206,5 +176,5 @@ def _start(env: Env, episode: Episode, snapshot: Arrays) -> dict[str, Any]:
         "source_file": f"{episode.seed}.npz",
         "first_transition": records(placeholder_step(env, episode)),
         "arrays": records(arrays),
-        reading.STATES_DIGEST: reading.states_digest(episode.qpos),
+        STATES_DIGEST: states_digest(episode.qpos),
     }

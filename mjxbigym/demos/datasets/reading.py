@@ -3,7 +3,7 @@
 import contextlib
 import io
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
+from mjxbigym.demos.datasets.starts import Starts
 from mjxbigym.env.released import released_dataset_digest
-from mjxbigym.errors import UserError
+from mjxbigym.errors import UserError, check_choice
 from mjxbigym.protocol import CAMERAS, CONTROL_HZ, EVALUATION_SEEDS
-from mjxbigym.results.scores import group
 from mjxbigym.runtime.files import UNREADABLE_ARCHIVE
 from mjxbigym.runtime.identity import array_digest, digest
+from mjxbigym.serving.mapping import EXPORT_LAYOUTS, MappingConfig
 
 METADATA = "metadata.json"
 INFO = "meta/info.json"
@@ -28,8 +29,9 @@ STATE = "observation.state"
 IMAGES = [f"observation.images.{camera}" for camera in CAMERAS]
 OF_STATES = (STATE, "full_qpos", "full_qvel")
 OF_STEPS = ("action", "reward", "discount")
+COLUMNS = [*OF_STATES, *OF_STEPS, "episode_index", "frame_index"]  # all that is read, but for a few images
 ALIGNMENT_VERSION = 2
-STATES_DIGEST = "full_qpos_digest"  # in the start of each episode of our exports, to say which episode it belongs to
+FIRST_OF = "first_episodes_of"  # in `INFO`, where only some were fetched: how many the whole dataset has
 
 Arrays = dict[str, np.ndarray]
 
@@ -48,29 +50,33 @@ class Recorded:
         return int(self.start["seed"].item()) if "seed" in self.start else None
 
 
-def states_digest(qpos: np.ndarray) -> str:
-    return array_digest(qpos.astype(np.float32))
-
-
 class Dataset:
     """`path` is the task's folder, or the one that holds it."""
 
-    def __init__(self, path: Path, task: str):
+    def __init__(self, path: Path, task: str, setting: str = "demos.path"):
         self.folder = path / task if (path / task / METADATA).is_file() else path
         if not (self.folder / METADATA).is_file():
+            if (path / INFO).is_file() or (path / task / INFO).is_file():
+                raise UserError(
+                    f"The LeRobot dataset in {path} has no {METADATA}, which LeRobot's tools leave out when they "
+                    f"split, merge or thin one. Copy {METADATA}, {ALIGNMENT} and {STARTS} from the original."
+                )
             raise UserError(
-                f"Neither {path} nor {path / task} has a {METADATA}. Point demos.path at the data of {task}."
+                f"Neither {path} nor {path / task} has a {METADATA}. Point {setting} at the data of {task}."
             )
         self.metadata = self._json(METADATA)
         with self._reading(METADATA):
             theirs = self.metadata["task"]["task_name"]
             ranges = self.metadata["action_stats"]
             self.action_ranges = np.array([ranges["min"], ranges["max"]], np.float32)
-            self.source = str(self.metadata.get("mjxbigym", {}).get("source", "local"))  # our exports say it
+            self.ours = dict(self.metadata.get("mjxbigym", {}))  # what only our exports say
+        self.source = str(self.ours.get("source", "local"))
+        self.layout = self.ours.get("layout", "upstream")
+        check_choice(f"layout in {self.folder / METADATA}:", self.layout, EXPORT_LAYOUTS)
         if not np.isfinite(self.action_ranges).all():
             raise UserError(f"action_stats in {self.folder / METADATA} must hold finite numbers. Mend it.")
         if theirs != task:
-            raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or demos.path.")
+            raise UserError(f"{self.folder} holds {theirs} (task.task_name), not {task}. Change task= or {setting}.")
         self._is_lerobot = any((self.folder / part).is_dir() for part in ("meta", "data"))
         if self._is_lerobot:
             self._check_layout()
@@ -85,6 +91,24 @@ class Dataset:
             for episode in self.episodes(count)
         ]
         return digest([array_digest(self.action_ranges), episodes])
+
+    def prompts(self) -> list[str]:
+        """Return those of its table of tasks, if it has one."""
+        if (lines := self.folder / "meta/tasks.jsonl").exists():
+            with self._reading(lines):
+                return [str(json.loads(line)["task"]) for line in lines.read_bytes().splitlines() if line.strip()]
+        if not (table := self.folder / "meta/tasks.parquet").exists():
+            return []
+        with self._reading(table):
+            (texts,) = pq.read_table(table).drop_columns("task_index").to_pydict().values()  # its name varies
+            return list(map(str, texts))
+
+    def image_shapes(self) -> set[tuple[int, ...]]:
+        """Return the heights and widths of its images."""
+        with self._reading(INFO):
+            features = self._json(INFO)["features"]
+            shapes = [features[name]["shape"] for name in IMAGES if name in features]
+            return {tuple(shape[1:] if shape[0] == 3 else shape[:2]) for shape in shapes}
 
     def released_digest(self) -> str:
         return released_dataset_digest(self.metadata, self._files())
@@ -128,11 +152,12 @@ class Dataset:
         with self._reading(INFO):
             videos = [name for name, feature in info["features"].items() if feature["dtype"] == "video"]
             self._frames = int(info["total_frames"])
+            self._whole = range(info.get(FIRST_OF, 0))
             version = str(info["codebase_version"])
             fps = info["fps"]
         faults = {
             f"{''.join(videos[:1])} is a video, as in no BiGym 2.0 dataset": bool(videos),
-            f"codebase_version is {version}, not v3": not version.startswith("v3"),
+            f"codebase_version is {version}, not v2.1 or v3": not version.startswith(("v2.1", "v3")),
             f"fps is {fps!r}, not {CONTROL_HZ}": fps != CONTROL_HZ,
             f"action_alignment_version is not {ALIGNMENT_VERSION}": alignment.get("action_alignment_version")
             != ALIGNMENT_VERSION,
@@ -153,34 +178,31 @@ class Dataset:
             raise UserError(
                 f"{self.folder} has {frames} of its {self._frames} rows (total_frames). Copy it again, whole."
             )
-        with self._reading(STARTS):
-            start_of = self._start_finder(places)
+        starts = self._starts(self._whole or places)
         for number in self._first(sorted(places), count):
-            parts = [self._columns(path, [*OF_STATES, *OF_STEPS], number) for path in places[number]]
-            columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            name = f"Episode {number} of {self.folder}"
+            parts = [self._columns(path, COLUMNS, number) for path in places[number]]
+            columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            if (np.diff(columns.get("frame_index", np.zeros(1)).ravel()) != 1).any():
+                raise UserError(f"{name} has lost or repeated frames (frame_index). Use whole episodes.")
+            if STATE in columns:
+                columns[STATE] = self._in_usual_order(columns[STATE])
             with self._reading(STARTS):
-                records = start_of(number, columns).get("arrays", {})
-                start = {name: np.array(record["data"], record["dtype"]) for name, record in records.items()}
+                start = starts.of(name, number, columns.get("full_qpos"))
             # The last row has the final state, but only repeats the step before it.
-            yield _split(f"Episode {number} of {self.folder}", columns, slice(None, -1), start)
+            yield _split(name, columns, slice(None, -1), start)
 
-    def _start_finder(self, numbers: Collection[int]) -> Callable[[int, Arrays], Any]:
-        """LeRobot's tools number the episodes afresh when they delete or merge some, and know nothing of `STARTS`."""
-        starts = self._json(STARTS)["episodes"] if (self.folder / STARTS).exists() else {}
-        by_states = group(starts.values(), lambda start: start.get(STATES_DIGEST))
-        is_renumbered = bool(starts) and set(starts) != set(map(str, numbers))
+    def _starts(self, numbers: Collection[int]) -> Starts:
+        """Merged datasets have the file of each of their parts, under names that begin alike."""
+        names = sorted(str(path.relative_to(self.folder)) for path in self.folder.glob(f"{STARTS[:-5]}*.json"))
+        with self._reading(STARTS):
+            return Starts([self._json(name)["episodes"] for name in names], numbers)
 
-        def start_of(number: int, columns: Arrays) -> Any:
-            if len(matching := by_states[states_digest(columns.get("full_qpos", np.zeros(0)))]) == 1:
-                return matching[0]
-            if is_renumbered:
-                raise UserError(
-                    f"{self.folder} has {len(numbers)} episodes, but its {STARTS} has the seeds of {len(starts)}, so "
-                    "it is not known which belongs to which. Number those as the episodes now are, or use the original."
-                )
-            return starts.get(str(number), {})
-
-        return start_of
+    def _in_usual_order(self, state: np.ndarray) -> np.ndarray:
+        action_size = self.action_ranges.shape[-1]
+        if (action_size, state.shape[1]) not in ((20, 50), (21, 56)):  # which is refused when it is converted
+            return state
+        return state[:, np.argsort(MappingConfig(self.layout).resolved().state_indices(state.shape[1], action_size))]
 
     def _from_npz(self, count: int | None) -> Iterator[Recorded]:
         for path in self._first(self._files(), count):
@@ -206,11 +228,11 @@ class Dataset:
             present = [name for name in names if name in file.schema_arrow.names]
             parts = []
             for row_group in range(file.num_row_groups):
-                wanted = _numbers(file.read_row_group(row_group, ["episode_index"])["episode_index"])[:, 0] == episode
+                wanted = as_numbers(file.read_row_group(row_group, ["episode_index"])["episode_index"])[:, 0] == episode
                 if episode is None or wanted.any():
                     table = file.read_row_group(row_group, present)
                     parts.append(table if episode is None else table.filter(wanted))
-            return {name: _numbers(pa.concat_tables(parts)[name]) for name in present}
+            return {name: as_numbers(pa.concat_tables(parts)[name]) for name in present}
 
     def _json(self, name: str) -> dict[str, Any]:
         with self._reading(name):
@@ -233,7 +255,7 @@ class Dataset:
             ) from error
 
 
-def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+def as_numbers(column: pa.ChunkedArray) -> np.ndarray:
     values = column.combine_chunks()
     flat = values.flatten() if pa.types.is_nested(values.type) else values
     return flat.to_numpy(zero_copy_only=False).reshape(len(values), -1)

@@ -9,6 +9,7 @@ from mjxbigym.demos.datasets.reading import Arrays
 
 _PERCENTILES = (1, 10, 50, 90, 99)
 _NAMES = ("mean", "std", "min", "max", *(f"q{percent:02}" for percent in _PERCENTILES))
+_NO_SPREAD, _LEAST_SPREAD = 1e-6, 0.01
 
 
 def describe(columns: Arrays, histograms: Arrays, rows: int) -> dict[str, dict[str, Any]]:
@@ -16,6 +17,20 @@ def describe(columns: Arrays, histograms: Arrays, rows: int) -> dict[str, dict[s
     found = {name: _of_image(counts) for name, counts in histograms.items()}
     found |= {name: _of_numbers(column.astype(float)) for name, column in columns.items()}
     return {name: _listed(values) | {"count": [rows]} for name, values in found.items()}
+
+
+def widened(stats: dict[str, Any]) -> dict[str, Any]:
+    """Give some spread to the entries of a column that have none, such as a gripper's that is never used.
+
+    LeRobot divides by the spread, so the least change in such an entry would reach a model as millions.
+    """
+    own = {name: np.array(stats[name]) for name in _NAMES}
+    changed = {"std": np.where(own["std"] < _NO_SPREAD, _LEAST_SPREAD, own["std"])}
+    for low, high in (("min", "max"), ("q01", "q99"), ("q10", "q90")):
+        is_flat = own[high] - own[low] < _NO_SPREAD
+        changed[low] = np.where(is_flat, own["min"] - _LEAST_SPREAD, own[low])
+        changed[high] = np.where(is_flat, own["max"] + _LEAST_SPREAD, own[high])
+    return stats | {name: values.tolist() for name, values in changed.items()}
 
 
 def _of_numbers(x: np.ndarray) -> list[np.ndarray]:

@@ -33,6 +33,8 @@ class ProgramSettings:
         check_choice("policy.interface", self.interface, CALLS)
         for name in ("call_timeout", "episode_timeout"):
             check_within(f"policy.{name}", getattr(self, name), 0.001, 10**6)
+        if "{task}" in self.path:  # each task's is checked when the name is filled in
+            return
         if self.file.suffix != ".py" or not self.file.is_file():
             raise UserError(f"There is no program {self.path}. Set policy.path to a Python file that defines Policy.")
         if self.file.read_bytes().split() == TEMPLATE.read_bytes().split():

@@ -1,25 +1,35 @@
 """Knowing a served model by its name and by its reply to the trial request, so that none gets another's score."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Self
 
+from mjxbigym.env import Env
 from mjxbigym.errors import UserError
 from mjxbigym.policies.remote.policy import RemotePolicy
+from mjxbigym.policies.remote.servers import Deployment
+from mjxbigym.policies.remote.settings import RemoteSettings
+from mjxbigym.policies.remote.trial import Trial
 from mjxbigym.results.records import Checkpoint, Entry, is_mock, is_same_reply
 
 
 class ServedModel:
     """The model behind one checkpoint's servers. Leaving the `with` block lets go of them."""
 
-    def __init__(self, connect: Callable[[], RemotePolicy], checkpoint: Checkpoint, command: str | None, vouched: bool):
-        self._connect = connect
-        self._checkpoint = str(checkpoint)
+    def __init__(self, env: Env, config: RemoteSettings, deployment: Deployment, trial: Trial, vouched: bool):
+        self._connect = partial(RemotePolicy, env, config, deployment)
+        self._deployment = deployment
+        self._checkpoint = str(deployment.checkpoint)
+        self._command = config.command
         self._vouched = vouched
-        self._policy = connect()
         self._is_used = False
-        self._command = command
+        self._policy = self._connect(trial.mapping)
         self.metadata = self._policy.metadata
         self.reply = self._policy.first_reply
+        try:
+            self.mapping = self._policy.mapping = trial.confirm(self._policy)
+        except BaseException:
+            self._policy.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -30,7 +40,8 @@ class ServedModel:
     def policy(self, checkpoint: Checkpoint) -> RemotePolicy:
         """A later pass connects afresh. The server may have been restarted meanwhile, so it is asked again."""
         if self._is_used:
-            self._policy = self._connect()
+            self._deployment.restart()
+            self._policy = self._connect(self.mapping)
             reply = self._policy.first_reply
             same_name = self._policy.metadata.get("ckpt_path") == self.metadata.get("ckpt_path")
             if not (same_name and (is_same_reply(reply, self.reply) or self._samples(reply))):

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,14 +13,13 @@ import numpy as np
 from mjxbigym.env import Env, EnvState
 from mjxbigym.errors import UserError
 from mjxbigym.policies.observing import observe_on_host
-from mjxbigym.policies.remote.servers import Servers
+from mjxbigym.policies.remote.servers import Deployment, Servers
 from mjxbigym.policies.remote.settings import RemoteSettings
-from mjxbigym.results.records import Checkpoint
 from mjxbigym.results.scores import group
 from mjxbigym.rollout.host_loop import Call, Policy, PolicyDiagnostics, normalize_on_host
 from mjxbigym.serving.client import Reply, ServerError
 from mjxbigym.serving.codec import WireError
-from mjxbigym.serving.mapping import Query
+from mjxbigym.serving.mapping import MappingConfig, Query
 from mjxbigym.types import Observation, take
 
 
@@ -37,16 +35,14 @@ class _Episode:
 class RemotePolicy(Policy):
     """A slot always uses the same connection, and the connections work at the same time."""
 
-    def __init__(self, env: Env, config: RemoteSettings, log: Path, checkpoint: Checkpoint):
+    def __init__(self, env: Env, config: RemoteSettings, deployment: Deployment, mapping: MappingConfig):
         self._env = env
         self._config = config
-        self._mapping = config.mapping
-        self._prompt = self._mapping.prompt_for(env.task.name, env.task.description)
-        self._order = self._mapping.state_indices(env.state_size, env.action_size)
+        self.mapping = mapping
         self._episodes: dict[int, _Episode] = {}
         with contextlib.ExitStack() as stack:
             self._threads = stack.enter_context(ThreadPoolExecutor(env.num_envs))
-            self._servers = stack.enter_context(Servers(config, checkpoint, log, env.num_envs))
+            self._servers = stack.enter_context(Servers(config, mapping, deployment, env.num_envs))
             self.metadata = self._servers.metadata  # what the servers say of themselves
             self._check_task()
             self.first_reply, *_ = [self.trial_reply(number) for number in range(len(self._servers.urls))]
@@ -81,12 +77,20 @@ class RemotePolicy(Policy):
     def trial_reply(self, number: int = 0) -> list[float]:
         """Some of the actions with which a server answers a blank observation."""
         blank = take(jax.device_get(self._env.spec.zeros(1)), 0)
+        rows = self._normalised(self.try_out(self.mapping, blank, number))
+        return np.round(np.array([rows[0], rows.mean(0)], float), 6).ravel().tolist()
+
+    def try_out(self, mapping: MappingConfig, obs: Observation, number: int = 0) -> np.ndarray:
+        """Ask about an observation of no episode. Return the rows that `mapping` would execute, in its units."""
         try:
-            _, rows = self._ask(number, _Episode(0), 0, blank, self._config.call_timeout)
+            return self._ask(mapping, number, _Episode(0), 0, obs, self._config.call_timeout)[1]
         except ServerError as error:
             url = self._servers.urls[number]
-            raise UserError(f"A trial request to {url} failed. {error} Check policy.mapping.") from error
-        return np.round(np.array([rows[0], rows.mean(0)], float), 6).ravel().tolist()
+            advice = "Check policy.mapping." if self._config.dataset else "Give policy.dataset=, or check mapping=."
+            raise UserError(f"A trial request to {url} failed. {error} {advice}") from error
+
+    def _normalised(self, rows: np.ndarray) -> np.ndarray:
+        return normalize_on_host(self._env, rows) if self.mapping.action_units == "physical" else rows
 
     def _refill(self, number: int, episode: _Episode, step: int, obs: Observation) -> None:
         """A fault leaves the episode with no rows, which gives it up."""
@@ -97,7 +101,7 @@ class RemotePolicy(Policy):
         try:
             if left <= 0:
                 raise ServerError("policy_timeout", "")
-            reply, rows = self._ask(number, episode, step, obs, min(config.call_timeout, left))
+            reply, rows = self._ask(self.mapping, number, episode, step, obs, min(config.call_timeout, left))
         except ServerError as error:
             diagnostics.counts = False
             diagnostics.error_type = error.kind
@@ -109,24 +113,24 @@ class RemotePolicy(Policy):
                 )
             return
         seconds = time.perf_counter() - started
+        rows = self._normalised(rows)
         diagnostics.seconds = (diagnostics.seconds or 0) + seconds
         diagnostics.calls.append(Call(step, reply.request_id, reply.inference_ms, 1000 * seconds))
         episode.clipped.append(float(np.mean(abs(rows) > 1 + 1e-5)))
         episode.rows = list(np.clip(rows, -1, 1))
 
     def _ask(
-        self, number: int, episode: _Episode, step: int, obs: Observation, timeout: float
+        self, mapping: MappingConfig, number: int, episode: _Episode, step: int, obs: Observation, timeout: float
     ) -> tuple[Reply, np.ndarray]:
-        """The reply, and its rows that are to be executed, normalised."""
-        images = self._mapping.images(np.asarray(obs.rgb))
+        """Return the reply, and its rows that are to be executed."""
         state = np.asarray(obs.state)
-        query = Query(images, state[self._order], self._prompt, episode.id, step, episode.seed)
+        sent = state[mapping.state_indices(len(state), self._env.action_size)]
+        query = Query(mapping.images(np.asarray(obs.rgb)), sent, str(mapping.prompt), episode.id, step, episode.seed)
         reply = self._servers.connection(number).infer(query, timeout)
         try:
-            rows = self._mapping.chunk(reply.actions, state, self._env.action_size)
+            return reply, mapping.chunk(reply.actions, state, self._env.action_size)
         except WireError as error:
             raise ServerError("episode_error", f"A reply cannot be used: {error}.") from error
-        return reply, normalize_on_host(self._env, rows) if self._mapping.action_units == "physical" else rows
 
     def _check_task(self) -> None:
         trained = self.metadata.get("mjxbigym")

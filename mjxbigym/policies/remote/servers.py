@@ -14,29 +14,55 @@ from mjxbigym.results.records import Checkpoint
 from mjxbigym.runtime.progress import say
 from mjxbigym.serving.client import PROTOCOLS, Connection, ServerError
 from mjxbigym.serving.launch import Launched, is_healthy, is_taken
+from mjxbigym.serving.mapping import MappingConfig
+
+
+class Deployment:
+    """Where one checkpoint is served. A server that a command starts runs within the `with` block, for any tasks."""
+
+    def __init__(self, config: RemoteSettings, checkpoint: Checkpoint, task: str, log: Path):
+        self._config = config
+        self._log = log
+        self._running = contextlib.ExitStack()
+        self._task = task
+        self.checkpoint = checkpoint
+        self.urls = config.servers()[checkpoint]
+        self.launched: Launched | None = None
+
+    def __enter__(self) -> Self:
+        self.restart()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def restart(self) -> None:
+        """It does nothing to a server that the user has started."""
+        config = self._config
+        if config.command is None:
+            return
+        self._running.close()
+        names = {"checkpoint": self.checkpoint, "task": self._task}
+        self.launched = Launched(config.command, self._log, config.launch_config(), **names)
+        self.urls = self.launched.fill(config.servers()[self.checkpoint])
+        if is_taken((uri := parse_uri(self.urls[0])).host, uri.port):
+            raise UserError(f"Something already listens at {self.urls[0]}. Stop it, or leave out policy.command.")
+        self._running.enter_context(self.launched.running())
 
 
 class Servers:
-    """Connections are known by their number. Leaving the `with` block cuts them, and stops a server that it started."""
+    """Connections are known by their number. Leaving the `with` block cuts them."""
 
-    def __init__(self, config: RemoteSettings, checkpoint: Checkpoint, log: Path, most_connections: int):
+    def __init__(self, config: RemoteSettings, mapping: MappingConfig, deployment: Deployment, most_connections: int):
         self._config = config
+        self._mapping = mapping
         self._connections = dict[int, Connection]()
+        self.urls = deployment.urls
         self.lost = False  # one could not be reached again, or came back with another model
         with contextlib.ExitStack() as stack:
-            self.urls = config.servers()[checkpoint]
-            launched = None
-            if config.command is not None:
-                launched = Launched(config.command, checkpoint, log)
-                self.urls = [launched.fill(self.urls[0])]
-                if is_taken((uri := parse_uri(self.urls[0])).host, uri.port):
-                    raise UserError(
-                        f"Something already listens at {self.urls[0]}. Stop it, or leave out policy.command."
-                    )
-                stack.enter_context(launched.running())
             stack.callback(self._hang_up)
             for number, url in enumerate(self.urls):
-                self._connections[number] = self._wait_for(url, launched)
+                self._connections[number] = self._wait_for(url, deployment.launched)
             self._model = _model_of(self._connections[0])
             if any(_model_of(connection) != self._model for connection in self._connections.values()):
                 raise UserError(f"{' and '.join(self.urls)} share a policy.checkpoint, but serve different ones.")
@@ -67,7 +93,7 @@ class Servers:
         return self._connections[number]
 
     def _connect(self, url: str, timeout: float) -> Connection:
-        return PROTOCOLS[self._config.protocol](url, self._config.mapping, timeout)
+        return PROTOCOLS[self._config.protocol](url, self._mapping, timeout, self._config.api_key())
 
     def _wait_for(self, url: str, launched: Launched | None) -> Connection:
         patience = self._config.start_timeout
@@ -95,7 +121,7 @@ class Servers:
                 time.sleep(0.2)
 
     def _health_url(self, url: str) -> str | None:
-        if self._config.health_url or "{health_port}" in str(self._config.command):
+        if self._config.health_url or self._config.server_config or self._config.launch_mentions("health_port"):
             return self._config.health_url or "http://{host}:{health_port}/healthz"
         return f"http{url.removeprefix('ws').rstrip('/')}/healthz" if self._config.protocol == "openpi" else None
 

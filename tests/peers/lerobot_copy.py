@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-from lerobot.datasets.utils import DEFAULT_FEATURES
+from lerobot.utils.constants import DEFAULT_FEATURES
 
 ours = LeRobotDataset("local/ours", sys.argv[1])
 features = {name: feature for name, feature in ours.features.items() if name not in DEFAULT_FEATURES}
