@@ -30,7 +30,7 @@ def export_to(out, task, demos=None, **settings):
     usual = {"rollouts": None, "film": Film(), "prompt": None, "jobs": 1, "wbc": "builtin", "image_size": 28}
     demos = demos or DemosConfig("scripted", 2, None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(versions, "_FILE_MEGABYTES", 0)  # a file for each episode
+        patch.setattr(versions, "_FILE_BYTES", 0)  # a file for each episode
         handle_task(DemosCommand(action="export", task=task, demos=demos, out=str(out), **usual | settings), task)
     return out / task
 

@@ -22,7 +22,10 @@ from mjxbigym.serving.server import Question
 folder, kind = sys.argv[1:]
 small_act = {"dim_model": 32, "dim_feedforward": 32, "n_heads": 2, "n_encoder_layers": 1, "chunk_size": 8}
 name, settings = {
-    "history": ("diffusion", {"down_dims": (16, 32), "num_inference_steps": 2, "n_action_steps": 4}),
+    "history": (
+        "diffusion",
+        {"down_dims": (16, 32), "num_inference_steps": 2, "use_group_norm": True, "n_action_steps": 4},
+    ),
     "averaged": ("act", small_act | {"n_action_steps": 1, "temporal_ensemble_coeff": 0.01}),
     "relative": ("act", small_act | {"n_action_steps": 4}),
 }[kind]

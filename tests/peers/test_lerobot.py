@@ -78,10 +78,9 @@ def test_a_release_for_version_2_1_opens_such_an_export_with_the_right_frames_an
 
 def test_datasets_that_its_tools_have_thinned_split_and_merged_keep_their_seeds(peer, dataset, tmp_path):
     first, second = made(REACH)[1]
+    deletion = "--operation.type delete_episodes --operation.episode_indices [0]"
     edit = f"lerobot-edit-dataset --repo_id local/ours --root {dataset}"
-    peer(
-        f"{edit} --new_repo_id local/thin --new_root thin --operation.type delete_episodes --operation.episode_indices [0]"
-    )
+    peer(f"{edit} --new_repo_id local/thin --new_root thin {deletion}")
     peer(f"""{edit} --new_root split --operation.type split --operation.splits '{{"a": [0], "b": [1]}}'""")
     parts = "--operation.repo_ids [local/b,local/a] --operation.roots [split/b,split/a]"
     peer(f"lerobot-edit-dataset --new_repo_id local/merged --new_root merged --operation.type merge {parts}")
@@ -94,7 +93,7 @@ def test_datasets_that_its_tools_have_thinned_split_and_merged_keep_their_seeds(
 
 @pytest.fixture
 def both_scores(peer, run, tmp_path):
-    """Trains with LeRobot. Returns each seed's success and length through our server, and its success in lerobot-eval."""
+    """Trains with LeRobot. Returns each seed's success through our server, and in lerobot-eval."""
 
     def train_and_score(folder, training, episodes, *settings):
         task = folder.name

@@ -15,6 +15,7 @@ from mjxbigym.protocol import CONTROL_HZ
 Stats = dict[str, dict[str, Any]]  # by column, and then by statistic
 
 _FILES_PER_CHUNK, _FILE_MEGABYTES = 1000, 100  # LeRobot's own
+_FILE_BYTES = _FILE_MEGABYTES * 2**20
 
 
 class Writer(abc.ABC):
@@ -70,7 +71,7 @@ class WriterV3(Writer):
         path = self._new_file(self._DATA_PATH.format(**place))
         self._open = self._open or pq.ParquetWriter(path, table.schema)
         self._open.write_table(table)
-        if path.stat().st_size > _FILE_MEGABYTES * 2**20:
+        if path.stat().st_size > _FILE_BYTES:
             self._open = self._open.close()
             self._file_number += 1
         return (
