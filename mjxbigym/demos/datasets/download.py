@@ -23,7 +23,7 @@ from mjxbigym.runtime.progress import progress_bar
 REPOSITORY = "SWIRL-Lab/bigym-g1-native60"
 REVISION = "4c3e4414aaf74540899de0b9e82239ef927c9710"
 _RECEIPT = ".complete"  # in a task's folder; for the published data, it has the digest of what was downloaded
-_SIDE_FILES = re.compile(r"metadata\.json|meta/(info|alignment|episode_init_states.*|tasks)\.(json|jsonl|parquet)")
+_SIDE_FILES = re.compile(r"metadata\.json|meta/(info|alignment|episode_init_states[\w-]*|tasks)\.(json|jsonl|parquet)")
 _REMEDY = "The same command continues the download. Without a network, copy that folder here and set demos.path."
 
 
