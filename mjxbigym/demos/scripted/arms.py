@@ -12,6 +12,7 @@ from mjxbigym.sim.robot import arms_only
 
 TOP_SPEED = 3.0  # rad/s; upstream's operators were limited to 6
 _ELBOWS_OUT = np.array([0, 0.35, 0, 0, 0, 0, 0, 0, -0.35, 0, 0, 0, 0, 0])  # the posture preferred, clear of the torso
+_JOINTS = {"left": slice(7), "right": slice(7, None)}
 _LEAST_ROLL = 0.1  # rad; with less, the upper arm rubs on the torso
 
 
@@ -39,6 +40,14 @@ class Arms:
         """Position and orientation of a pinch point."""
         site = self._configuration.data.site(f"{side}_end_effector")
         return site.xpos - self._torso, site.xmat.reshape(3, 3).copy()
+
+    def angles(self, side: str) -> np.ndarray:
+        return self._configuration.q[_JOINTS[side]]
+
+    def set_angles(self, side: str, angles: np.ndarray) -> None:
+        both = self._configuration.q
+        both[_JOINTS[side]] = angles
+        self._configuration.update(both)
 
     def follow(self, aims: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
         """Move each hand towards its aim, a position and an orientation. An arm with no aim keeps its pose."""

@@ -1,5 +1,7 @@
 """Demonstrators for cutlery, which is pinched where it stands out of its mug."""
 
+from functools import partial
+
 import numpy as np
 
 from mjxbigym.demos.scripted.handling import (
@@ -15,6 +17,7 @@ from mjxbigym.demos.scripted.handling import (
     shift_hand,
     stand_by,
     turn_onto,
+    until_lifted,
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, wait
@@ -27,8 +30,7 @@ def load_cutlery(operator: Operator) -> Script:
     """The knife stands taller, so it goes first. Each is dropped, handle down, into a compartment of its own."""
     yield from raise_hands(operator, 0.3)
     for item, along in (("knife", -0.329), ("fork", -0.406)):
-        yield from stand_by(operator, "left", operator.body("mug")[0], ahead=0.42, aside=0.08)
-        yield from _take(operator, "left", item, dip=0.2)
+        yield from until_lifted(operator, "left", item, partial(_fetch, operator, item))
         carry(operator, "left")
         mouth = operator.point("dishwasher/basket", (0.203, along, 0.42))
         yield from stand_by(operator, "left", mouth, ahead=0.3, aside=0.2, yaw=0.7)
@@ -59,6 +61,15 @@ def flip_spoon(operator: Operator) -> Script:
     yield from shift_hand(operator, "left", mouth - operator.point("spoon", (0, 0.075, 0)))
     yield from home_in(operator, "left", lambda: mouth - operator.point("spoon", (0, 0.075, 0)))
     yield from release(operator, "left", 0.06)
+
+
+def _fetch(operator: Operator, item: str) -> Script:
+    yield from stand_by(operator, "left", operator.body("mug")[0], ahead=0.42, aside=0.08)
+    if operator.body(item)[1][0, 1] < -0.5:  # it leans towards the hand, so closed fingers first push it back
+        beyond = operator.point(item, _HEADS[item]) + (0.05, 0, -0.005)
+        yield from grasp(operator, "left", beyond, pointing(), gap=0, run_up=0.12)
+        yield from shift_hand(operator, "left", (-0.08, 0, 0.03))
+    yield from _take(operator, "left", item, dip=0.2)
 
 
 def _take(operator: Operator, side: str, item: str, dip: float) -> Script:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mjxbigym.demos.scripted.operator import Operator, Script
-from mjxbigym.demos.scripted.skills import Place, carry_hand, move_hand, pointing, together, wait, walk_to
+from mjxbigym.demos.scripted.skills import Place, carry_hand, move_hand, pointing, together, unwind, wait, walk_to
 from mjxbigym.sim.joints import SIDES
 from mjxbigym.sim.shapes import Vector
 
@@ -70,6 +70,20 @@ def grasp(
     yield from move_hand(operator, side, locate() + operator.aims[side][0] - short(), orientation, speed=0.15)
     operator.grip[side] = 1
     yield from wait(0.3)
+
+
+def until_lifted(operator: Operator, side: str, body: str, attempt: Callable[[], Script], rise: float = 0.02) -> Script:
+    """Repeat an attempt to take `body` until the hand has raised it. After a miss, the hand opens and draws back."""
+    ready = operator.arms.angles(side)
+    while True:
+        resting = operator.body(body)[0][2]
+        yield from attempt()
+        if operator.body(body)[0][2] > resting + rise:
+            return
+        open_to(operator, side, 0.05)
+        height = operator.pinch(side)[0][2] - operator.body("pelvis")[0][2]
+        yield from carry_hand(operator, side, (0.23, OUTWARDS[side] * 0.22, height))
+        yield from unwind(operator, side, ready)
 
 
 def release(operator: Operator, side: str, gap: float, retreat: float = 0.08) -> Script:

@@ -1,11 +1,15 @@
 """Demonstrators for mugs, which are too wide for the grippers and are taken by the handle."""
 
+from functools import partial
+
 import numpy as np
 
 from mjxbigym.demos.scripted.doors import open_wall_door
 from mjxbigym.demos.scripted.handling import (
+    OUTWARDS,
     UP,
     carry,
+    come_to_rest,
     grasp,
     heading_of,
     move_held,
@@ -15,9 +19,10 @@ from mjxbigym.demos.scripted.handling import (
     shift_hand,
     stand_by,
     turn_onto,
+    until_lifted,
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
-from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, walk_to
+from mjxbigym.demos.scripted.skills import carry_hand, move_hand, pointing, together, unwind, walk_to
 from mjxbigym.wbc.controller import STANDING_HEIGHT
 
 _GRIP = (0.089, 0, 0.052)  # where the pinch point goes; the finger tips then stop just short of the wall
@@ -64,24 +69,32 @@ def put_cups(operator: Operator) -> Script:
     """One open door leaves room for both."""
     yield from raise_hands(operator, 0.3)
     yield from open_wall_door(operator, "left")
+    yield from together(*(carry_hand(operator, side, (0.23, OUTWARDS[side] * 0.21, 0.2)) for side in OUTWARDS))
+    ready = operator.arms.angles("left")
     for mug, y in zip(sorted(("mug_0", "mug_1"), key=lambda mug: -operator.body(mug)[0][1]), (0.19, 0.07), strict=True):
-        yield from together(
-            carry_hand(operator, "left", (0.24, 0.2, 0.2)), carry_hand(operator, "right", (0.22, -0.22, 0.2))
-        )
-        yield from stand_by(operator, "left", operator.body(mug)[0], ahead=0.46, aside=0.12)
-        yield from _take(operator, "left", mug, dip=0.1)
-        yield from shift_hand(operator, "left", (-0.05, 0, 0.04))
+        yield from until_lifted(operator, "left", mug, partial(_fetch, operator, mug))
         carry(operator, "left")
-        yield from walk_to(operator, (0.15, y - 0.13))
+        # From any nearer or lower, the forearm would be so steep that the wrist could not keep the mug level.
+        yield from walk_to(operator, (0.04, y - 0.13))
+        operator.height = 0.79
         ahead = pointing(-heading_of(-operator.body(mug)[1][:, 0]))
         yield from move_held(operator, "left", mug, (0.57, y, _SHELF + 0.03), ahead)
         yield from together(
-            walk_to(operator, (0.33, y - 0.13)), move_held(operator, "left", mug, (0.75, y, _SHELF + 0.025), speed=0.12)
+            walk_to(operator, (0.21, y - 0.13)), move_held(operator, "left", mug, (0.75, y, _SHELF + 0.025), speed=0.12)
         )
-        yield from move_held(
-            operator, "left", mug, (0.75, y, _SHELF), turn_onto(operator.body(mug)[1][:, 2], UP), speed=0.1
-        )
+        yield from come_to_rest(operator)
+        upright = turn_onto(operator.body(mug)[1][:, 2], UP)
+        yield from move_held(operator, "left", mug, (0.75, y, _SHELF), upright, speed=0.1)
         yield from release(operator, "left", _GAP, retreat=0.1)
+        operator.height = STANDING_HEIGHT
+        yield from carry_hand(operator, "left", (0.23, 0.21, 0.2))
+        yield from unwind(operator, "left", ready)
+
+
+def _fetch(operator: Operator, mug: str) -> Script:
+    yield from stand_by(operator, "left", operator.body(mug)[0], ahead=0.46, aside=0.12)
+    yield from _take(operator, "left", mug, dip=0.1)
+    yield from shift_hand(operator, "left", (-0.05, 0, 0.04))
 
 
 def _take(operator: Operator, side: str, mug: str, dip: float) -> Script:

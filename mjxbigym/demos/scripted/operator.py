@@ -27,7 +27,7 @@ _GRIPPER_STEP = 0.08
 class Operator:
     def __init__(self, model: mujoco.MjModel, arms: mujoco.MjModel, action_size: int, seed: int):
         self._model = model
-        self._arms = Arms(arms)
+        self.arms = Arms(arms)
         self._rng = np.random.default_rng(seed)
         self.action = actions.standing_action(action_size)  # physical
         self._has_pitch = action_size > 20
@@ -51,10 +51,10 @@ class Operator:
 
     def move_controls(self) -> None:
         origin, axes = self.body("torso_link")
-        self._arms.follow({side: (axes.T @ (at - origin), axes.T @ turn) for side, (at, turn) in self.aims.items()})
+        self.arms.follow({side: (axes.T @ (at - origin), axes.T @ turn) for side, (at, turn) in self.aims.items()})
         forward, leftward, yaw_rate = self.velocity
         base = [forward, leftward, self.height, yaw_rate, *[self.pitch] * self._has_pitch]
-        wished = np.r_[base, self._arms.targets(axes.T @ self._model.opt.gravity), list(self.grip.values())]
+        wished = np.r_[base, self.arms.targets(axes.T @ self._model.opt.gravity), list(self.grip.values())]
         self.action += np.clip(np.clip(wished, self._low, self._high) - self.action, -self._steps, self._steps)
 
     def vary(self, *spreads: float) -> np.ndarray:
@@ -85,5 +85,5 @@ class Operator:
     def hand(self, side: str) -> Pose:
         """Where the arm's controls put this hand in the world."""
         (origin, axes) = self.body("torso_link")
-        (position, orientation) = self._arms.hand(side)
+        (position, orientation) = self.arms.hand(side)
         return origin + axes @ position, axes @ orientation

@@ -96,9 +96,9 @@ def tip_sandwich(operator: Operator) -> Script:
     middle = operator.point("board", (0, 0, 0.03))
     yield from stand_by(operator, "left", middle + (0, 0.16, 0), ahead=0.44, aside=0, yaw=-0.4)
     yield from move_held(operator, "left", "pan", middle + (-0.05, 0, 0.13))
-    for _ in range(4):
-        handle = operator.body("pan")[1][:, 0]
-        facing = pointing(heading_of(handle))
-        yield from move_held(
-            operator, "left", "pan", middle + (-0.05, 0, 0.13), facing @ pointing(roll=-0.55) @ facing.T
-        )
+    for _ in range(5):
+        facing = pointing(heading_of(operator.body("pan")[1][:, 0]))
+        roll = facing @ pointing(roll=-0.55) @ facing.T
+        yield from move_held(operator, "left", "pan", middle + (-0.06, -0.02, 0.15), roll)
+    yield from wait(0.4)
+    yield from shift_hand(operator, "left", (-0.04, -0.04, 0.14), speed=0.15)  # or the sandwich would lean on the pan

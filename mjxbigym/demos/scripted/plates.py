@@ -15,6 +15,7 @@ from mjxbigym.demos.scripted.handling import (
     shift_hand,
     stand_by,
     turn_onto,
+    until_lifted,
 )
 from mjxbigym.demos.scripted.operator import Operator, Script
 from mjxbigym.demos.scripted.skills import carry_hand, pointing, together, wait
@@ -72,22 +73,20 @@ def _lower_between_tines(operator: Operator, plate: str, seat: np.ndarray) -> Sc
     def upright() -> np.ndarray:
         return turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0))
 
-    for height in (0.08, 0.055):
-        yield from position_held(operator, "left", plate, seat + (0, -0.017, height), upright())
-    for sideways, height in ((-0.015, 0.025), (-0.011, 0)):
-        yield from move_held(operator, "left", plate, seat + (0, sideways, height), upright(), speed=0.1)
+    for sideways, height in ((-0.017, 0.08), (-0.013, 0.055), (-0.011, 0.025)):
+        yield from position_held(operator, "left", plate, seat + (0, sideways, height), upright())
+    yield from move_held(operator, "left", plate, seat + (0, -0.011, 0), upright(), speed=0.1)
 
 
 def _fetch(operator: Operator, plate: str, dip: float) -> Script:
     """Lift it clear of the drainer's pegs, trying again if the fingers miss."""
-    resting = operator.body(plate)[0][2]
-    while True:
+
+    def attempt() -> Script:
         yield from stand_by(operator, "left", operator.body(plate)[0], ahead=0.47, aside=0.13)
         yield from _pinch_rim(operator, plate, dip)
         yield from shift_hand(operator, "left", 0.11 * UP, speed=0.15)
-        if operator.body(plate)[0][2] > resting + 0.05:
-            break
-        yield from carry_hand(operator, "left", (0.23, 0.22, resting - 0.65))
+
+    yield from until_lifted(operator, "left", plate, attempt, rise=0.05)
     carry(operator, "left")
 
 

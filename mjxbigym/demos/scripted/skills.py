@@ -141,6 +141,15 @@ def carry_hand(operator: Operator, side: str, offset: Vector, dip: float = 0) ->
     del operator.aims[side]
 
 
+def unwind(operator: Operator, side: str, angles: np.ndarray) -> Script:
+    """Bring an arm's joints back to earlier `angles`. Following a hand's aims can leave them twisted for good."""
+    operator.aims.pop(side, None)
+    start = operator.arms.angles(side)
+    for share in _ease(max(abs(angles - start).max() / 1.5, 0.1) / operator.pace):
+        operator.arms.set_angles(side, start + share * (angles - start))
+        yield
+
+
 def _ease(seconds: float) -> np.ndarray:
     """Shares of the way for each step of a move that starts and ends at rest."""
     return (1 - np.cos(np.linspace(0, np.pi, math.ceil(seconds * CONTROL_HZ) + 1)[1:])) / 2
