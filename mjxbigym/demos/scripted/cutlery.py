@@ -64,8 +64,8 @@ def flip_spoon(operator: Operator) -> Script:
 
 
 def _fetch(operator: Operator, item: str) -> Script:
-    yield from stand_by(operator, "left", operator.body("mug")[0], ahead=0.42, aside=0.08)
-    if operator.body(item)[1][0, 1] < -0.5:  # it leans towards the hand, so closed fingers first push it back
+    yield from stand_by(operator, "left", operator.body("mug")[0], ahead=0.44, aside=0.08)
+    if operator.body(item)[1][0, 1] < -0.3:  # it leans towards the hand, so closed fingers first push it back
         beyond = operator.point(item, _HEADS[item]) + (0.05, 0, -0.005)
         yield from grasp(operator, "left", beyond, pointing(), gap=0, run_up=0.12)
         yield from shift_hand(operator, "left", (-0.08, 0, 0.03))

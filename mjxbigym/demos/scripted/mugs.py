@@ -85,7 +85,7 @@ def put_cups(operator: Operator) -> Script:
         yield from come_to_rest(operator)
         upright = turn_onto(operator.body(mug)[1][:, 2], UP)
         yield from move_held(operator, "left", mug, (0.75, y, _SHELF), upright, speed=0.1)
-        yield from release(operator, "left", _GAP, retreat=0.1)
+        yield from release(operator, "left", 0.075, retreat=0.1)  # wide, or a finger may hook the handle
         operator.height = STANDING_HEIGHT
         yield from carry_hand(operator, "left", (0.23, 0.21, 0.2))
         yield from unwind(operator, "left", ready)

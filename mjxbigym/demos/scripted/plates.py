@@ -76,6 +76,9 @@ def _lower_between_tines(operator: Operator, plate: str, seat: np.ndarray) -> Sc
     for sideways, height in ((-0.017, 0.08), (-0.013, 0.055), (-0.011, 0.025)):
         yield from position_held(operator, "left", plate, seat + (0, sideways, height), upright())
     yield from move_held(operator, "left", plate, seat + (0, -0.011, 0), upright(), speed=0.1)
+    # Left to tip the other way, it would lean too far.
+    leaning = turn_onto(operator.body(plate)[1][:, 2], (0, 1, 0.14))
+    yield from move_held(operator, "left", plate, seat + (0, -0.02, -0.005), leaning)
 
 
 def _fetch(operator: Operator, plate: str, dip: float) -> Script:
