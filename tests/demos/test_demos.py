@@ -1,6 +1,7 @@
 import csv
 import dataclasses
 import functools
+import itertools
 import threading
 
 import jax
@@ -14,6 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mjxbigym
 from mjxbigym.demos import store, workers
+from mjxbigym.demos.scripted.arms import arms_model
+from mjxbigym.demos.scripted.handling import until_lifted
+from mjxbigym.demos.scripted.operator import Operator
+from mjxbigym.demos.scripted.skills import move_hand, pointing
 from mjxbigym.env.episode import Episode, state_vectors
 from mjxbigym.errors import UserError
 from mjxbigym.policies.idle import IdlePolicy
@@ -158,3 +163,24 @@ def test_while_idle_nothing_moves_and_nothing_succeeds(task):
             episode.qpos[[0, -1]], episode.qvel[:2], [episode.mocap_pos] * 2, episode.lit[:2]
         ).physics.xpos
         assert_allclose(*(places[env.model.body_rootid != 1] for places in (start, end)), atol=5e-3)
+
+
+def test_a_missed_grasp_is_tried_again_from_the_same_posture_until_the_object_rises():
+    model = mjxbigym.make("flip_cup", wbc="builtin").model
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    operator = Operator(model, arms_model(), 21, seed=1)
+    postures = []
+
+    def attempt():
+        postures.append(operator.arms.angles("left"))
+        operator.grip["left"] = 1
+        yield from move_hand(operator, "left", operator.point("pelvis", (0.3, 0, 0.3)), pointing(roll=2))
+        data.body("mug").xpos[2] += 0.01 if len(postures) < 3 else 0.05  # it is only jostled at first
+
+    operator.look(data.qpos, data.xpos, data.xmat.reshape(-1, 3, 3))
+    for _ in itertools.islice(until_lifted(operator, "left", "mug", attempt), 2000):
+        operator.move_controls()
+    assert len(postures) == 3
+    assert np.ptp(postures, axis=0).max() < 1e-9
+    assert abs(operator.arms.angles("left") - postures[0]).max() > 1
