@@ -60,12 +60,17 @@ class Repository:
 
     def _metadata(self, task: str) -> tuple[str, Path]:
         """Return the name of the task's metadata in the repository, and its copy in the hub's cache."""
-        from huggingface_hub import errors
+        from huggingface_hub import errors, try_to_load_from_cache
 
         try:
-            with contextlib.suppress(errors.EntryNotFoundError):
+            with contextlib.suppress(errors.RemoteEntryNotFoundError):
                 return f"{task}/{METADATA}", self._file(f"{task}/{METADATA}")
             return METADATA, self._file(METADATA)
+        except errors.LocalEntryNotFoundError as error:  # the hub's own retries are spent, so ours would add nothing
+            cached = try_to_load_from_cache(self.name, METADATA, revision=self.revision, repo_type="dataset")
+            if isinstance(cached, str):
+                return METADATA, Path(cached)
+            raise UserError(f"Could not reach {self.name} on the hub: {error.__cause__!r:.150}. {_REMEDY}") from error
         except errors.RepositoryNotFoundError:
             fault = "is not a dataset on the hub, or needs `hf auth login`"
         except errors.RevisionNotFoundError:
